@@ -1,0 +1,1 @@
+"""The apps. Each runs as `python -m apps.NAME`, or as `tfrl NAME`."""

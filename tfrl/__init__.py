@@ -1,0 +1,72 @@
+"""Reinforcement learning on TensorFlow 2 and Keras 3.
+
+Names load on first use, so that `import tfrl` does not import TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfrl.agents.ddpg import DDPG
+    from tfrl.envs.making import make_env
+    from tfrl.errors import Error, ExportError, StorageError, TrainingError, UsageError
+    from tfrl.replay.batch import Batch
+    from tfrl.replay.buffer import ReplayBuffer
+    from tfrl.replay.hindsight import Hindsight
+    from tfrl.replay.samplers import Prioritized, RewardBuckets, Uniform
+    from tfrl.run.checkpoints import load
+    from tfrl.run.evaluation import evaluate
+    from tfrl.run.events import Episode, Evaluation
+    from tfrl.run.exporting import export
+    from tfrl.run.training import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DDPG",
+    "Batch",
+    "Episode",
+    "Error",
+    "Evaluation",
+    "ExportError",
+    "Hindsight",
+    "Prioritized",
+    "ReplayBuffer",
+    "RewardBuckets",
+    "StorageError",
+    "TrainingError",
+    "Uniform",
+    "UsageError",
+    "evaluate",
+    "export",
+    "load",
+    "make_env",
+    "train",
+]
+
+_HOMES = {
+    "agents.ddpg": ("DDPG",),
+    "envs.making": ("make_env",),
+    "errors": ("Error", "ExportError", "StorageError", "TrainingError", "UsageError"),
+    "replay.batch": ("Batch",),
+    "replay.buffer": ("ReplayBuffer",),
+    "replay.hindsight": ("Hindsight",),
+    "replay.samplers": ("Prioritized", "RewardBuckets", "Uniform"),
+    "run.checkpoints": ("load",),
+    "run.evaluation": ("evaluate",),
+    "run.events": ("Episode", "Evaluation"),
+    "run.exporting": ("export",),
+    "run.training": ("train",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"tfrl.{module}"), name)
+        raise AttributeError(f"module 'tfrl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""One file for each algorithm, over the bases that they share."""

@@ -1,0 +1,173 @@
+"""The base of the agents that learn from replay.
+
+An algorithm writes `build`, `behave` and `update`. This writes the staged rows, draws, updates and
+sets priorities, many times over, in one compiled call.
+"""
+
+import abc
+import math
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl.agents.base import Agent, Choice
+from tfrl.agents.experience import Experience
+from tfrl.compiling import Compiled, repeat, traced
+from tfrl.envs.group import EnvGroup, Step
+from tfrl.envs.inspecting import task_of
+from tfrl.errors import TrainingError, UsageError
+from tfrl.policies.schedules import linear
+from tfrl.replay.batch import Batch
+from tfrl.replay.ring import ring_bytes
+from tfrl.replay.samplers import Prioritized
+from tfrl.settings.agent import OffPolicySettings
+from tfrl.spaces import array_ops
+from tfrl.spaces.observations import Leaves, batch_size
+
+SettingsT = TypeVar("SettingsT", bound=OffPolicySettings)
+_PRIORITY_FLOOR = 1e-6  # a row with no error must not drop out for good
+_MOST_HOST_BATCHES = 64
+_CONVOLUTIONS = ("Conv", "DepthwiseConv", "SeparableConv")
+
+
+class OffPolicyAgent(Agent[SettingsT]):
+    extra_columns: ClassVar[tuple[str, ...]] = ()
+    """Float32 numbers that `explore` stores with each action, in alphabetical order."""
+    saved = ("updates",)
+
+    def __init__(self, env: Any, **settings: Any) -> None:
+        self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
+        """The updates made so far."""
+        self._experience: Experience | None = None
+        super().__init__(env, **settings)
+
+    @abc.abstractmethod
+    def behave(self, outputs: np.ndarray) -> np.ndarray:
+        """The exploring actions for the acting network's outputs, in NumPy."""
+
+    @abc.abstractmethod
+    def update(self, batch: Batch) -> tf.Tensor:
+        """One update from a batch whose observations are features. Returns each row's error."""
+
+    @property
+    def experience(self) -> Experience:
+        assert self._experience is not None, "start comes first"
+        return self._experience
+
+    @property
+    def epsilon(self) -> float:
+        """The chance of a random action at this step."""
+        settings = self.settings
+        if self.steps < settings.warmup_steps:
+            return 1.0
+        if settings.epsilon_final is None:
+            return settings.epsilon
+        span = settings.epsilon_steps or self.horizon
+        return linear(array_ops, settings.epsilon, settings.epsilon_final, self.steps, span)
+
+    def start(self, envs: EnvGroup, steps: int) -> None:
+        super().start(envs, steps)
+        if self._experience is None:
+            extras = {name: np.zeros(1, np.float32) for name in self.extra_columns}
+            example = (
+                self.layout.zeros(1),
+                self.actions.random(np.random.default_rng(0), 1),
+                extras,
+            )
+            self._experience = Experience(self.settings, envs, example, self.mode)
+            self._learning_call = self._compile()
+        shape = self._experience.store.shape
+        if (shape.envs, shape.frame_stack) != (envs.size, task_of(envs).env.frame_stack):
+            raise UsageError(
+                f"This agent's replay buffer was made for num_envs={shape.envs} and "
+                f"frame_stack={shape.frame_stack}. Go on with the same, or make a new agent."
+            )
+
+    def experience_bytes(self, steps: int) -> int:
+        store = self.experience.store
+        return ring_bytes(store.schema, min(store.ring.size, len(store) + steps))
+
+    def explore(self, obs: Leaves) -> Choice:
+        count, epsilon = batch_size(obs), self.epsilon
+        if epsilon == 1:
+            return Choice(self.actions.random(self.generator, count))
+        action = self.behave(self.policy.outputs(obs))
+        if epsilon:
+            at_random = self.generator.random(count) < epsilon
+            action[at_random] = self.actions.random(self.generator, np.count_nonzero(at_random))
+        return Choice(action)
+
+    def observe(self, obs: Leaves, choice: Choice, step: Step) -> None:
+        self.steps += len(step.stepped)
+        if updates := self.experience.add(obs, choice, step):
+            self.learn(updates)
+
+    def learn(self, updates: int) -> None:
+        """Makes `updates` updates from the replay buffer."""
+        self.encoder.publish()
+        store = self.experience.store
+        while updates:
+            now = min(updates, self._host_batches) if store.rewards_on_host else updates
+            counts = np.array([now, self.steps, self.horizon], np.int64)
+            result = np.asarray(memoryview(self._learning_call(counts, *store.take_block())))
+            updates -= now
+        self.latest = dict(zip(self.metrics, result[: len(self.metrics)].tolist(), strict=True))
+        self.policy.load(result[len(self.metrics) + 1 :])
+        if not math.isfinite(result[len(self.metrics)]):
+            bad = [name for name, value in self.latest.items() if not math.isfinite(value)]
+            raise TrainingError(
+                f"At step {self.steps:,}, {bad[0] if bad else 'a weight of the policy'} is not "
+                "finite. Try a lower learning_rate, smaller rewards, or normalize_obs."
+            )
+
+    def _compile(self) -> Compiled:
+        every = self.settings.train_every
+        usual = math.inf if every == "episode" else every * self.settings.updates_per_step
+        self._host_batches = math.ceil(
+            min(self.settings.updates_per_call or usual, _MOST_HOST_BATCHES)
+        )
+        # Inside one of XLA's loops a convolution is fifteen times slower, and NumPy cannot run.
+        convolves = any(type(layer).__name__.startswith(_CONVOLUTIONS) for layer in self.layers)
+        self._loops_in_xla = self.mode == "xla" and not convolves
+        is_whole = self._loops_in_xla and not self.experience.store.rewards_on_host
+        outer = "graph" if self.mode == "xla" and not is_whole else self.mode
+        return Compiled(self._learn, outer)
+
+    def _learn(self, counts: tf.Tensor, *block: tf.Tensor) -> tf.Tensor:
+        """Returns the metrics, a number that is finite if all is well, and the acting weights."""
+        store, settings = self.experience.store, self.settings
+        updates, step, horizon = tf.unstack(counts)
+        traced(store.write, self.mode)(*block)
+        if isinstance(store.sampler, Prioritized):
+            step, horizon = tf.cast(step, tf.float32), tf.cast(horizon, tf.float32)
+            store.sampler.beta = linear(tf, settings.priority_beta, 1.0, step, horizon)
+        batches = None
+        if store.rewards_on_host:
+            batches = store.draw(settings.batch_size, self._host_batches, used=updates)
+        traced(self._repeat_update, "xla" if self._loops_in_xla else "graph")(updates, batches)
+        metrics = tf.stack([self.reported[name] for name in self.metrics])
+        weights = [tf.reduce_sum(0 * w) for w in self.policy.network.trainable_variables]
+        health = tf.add_n([tf.reduce_sum(0 * metrics), *weights])
+        return tf.concat([metrics, [health], self.policy.weights()], 0)
+
+    def _repeat_update(self, updates: tf.Tensor, batches: Batch | None) -> None:
+        def draw_and_update(turn: tf.Tensor, batches: Batch | None) -> None:
+            if batches is None:
+                self._update_from(self.experience.store.draw(self.settings.batch_size))
+            else:
+                self._update_from(tf.nest.map_structure(lambda x: tf.gather(x, turn), batches))
+
+        once = traced(draw_and_update, "graph" if self._loops_in_xla else self.mode)
+        repeat(updates, lambda turn: once(turn, batches))
+
+    def _update_from(self, batch: Batch) -> None:
+        sampler = self.experience.store.sampler
+        weight = batch.weight
+        if isinstance(sampler, Prioritized):
+            # Or one row of tiny priority, anywhere in the buffer, would shrink every gradient.
+            weight = weight / tf.reduce_max(weight)
+        obs, next_obs = self.encoder(tf, batch.obs), self.encoder(tf, batch.next_obs)
+        error = self.update(batch._replace(obs=obs, next_obs=next_obs, weight=weight))
+        sampler.reprioritize(batch.index, tf.abs(error) + _PRIORITY_FLOOR)
+        self.updates.assign_add(1)

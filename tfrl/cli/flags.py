@@ -1,0 +1,108 @@
+"""absl flags and help, made from settings classes."""
+
+import dataclasses
+import json
+import textwrap
+import typing
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from absl import flags
+
+from tfrl.errors import UsageError, suggestion
+from tfrl.files import as_path
+from tfrl.settings.fields import Settings, default_of, parse
+
+HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_DEEPEST_FLAGFILE = 8
+
+
+def parse_flags(kinds: Sequence[type[Settings]], arguments: Sequence[str]) -> dict[str, Any]:
+    """The values of the flags that were given."""
+    fields = {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
+    values = flags.FlagValues()  # not the global ones, which TensorFlow and other apps share
+    for name, field in fields.items():
+        define: Any = flags.DEFINE_string
+        if field.type is bool:
+            define = flags.DEFINE_boolean
+        elif field.type == tuple[str, ...]:
+            define = flags.DEFINE_multi_string
+        define(name, None, field.metadata["help"], flag_values=values, module_name=__name__)
+    try:
+        _, *leftovers = values(["", *_with_flagfiles(arguments)])
+    except flags.UnrecognizedFlagError as error:
+        hint = suggestion(error.flagname, fields, "--") or " --help lists them all."
+        raise UsageError(f"Unknown flag --{error.flagname}.{hint}") from None
+    except flags.Error as error:
+        raise UsageError(f"{error}.") from None
+    if leftovers:
+        raise UsageError(f"Unexpected argument {leftovers[0]!r}. Write a flag as --name=value.")
+    try:
+        return {n: parse(f, values[n].value) for n, f in fields.items() if values[n].present}
+    except UsageError as error:
+        raise UsageError(f"--{error}") from None
+
+
+def help_text(app: str, summary: str, kinds: Sequence[type[Settings]]) -> str:
+    lines = [summary, "", f"usage: python -m apps.{app} [flags]   (or: tfrl {app} [flags])"]
+    for kind in kinds:
+        lines.append("")
+        for field in dataclasses.fields(kind):
+            lines += [f"  {spelling(field)}", _indented(explanation(field))]
+        for title, presets in (
+            ("--preset={}", getattr(kind, "presets", {})),
+            ("By itself, on {} environments", getattr(kind, "family_presets", {})),
+        ):
+            for name, preset in presets.items():
+                values = " ".join(f"--{key}={as_typed(value)}" for key, value in preset.items())
+                lines += ["", f"  {title.format(name)}", _indented(values)]
+    return "\n".join([*lines, "", "  --flagfile=PATH", _indented("Read flags, one to a line.")])
+
+
+def spelling(field: dataclasses.Field[Any]) -> str:
+    return f"--[no]{field.name}" if field.type is bool else f"--{field.name}"
+
+
+def explanation(field: dataclasses.Field[Any]) -> str:
+    choices = _choices(field.type)
+    options = f" One of: {', '.join(choices)}." if len(choices) > 1 else ""
+    return f"{field.metadata['help']}{options} (default: {as_typed(default_of(field))})"
+
+
+def as_typed(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "none"
+    return value if isinstance(value, str) else json.dumps(value).replace("null", "none")
+
+
+def _choices(kind: Any) -> list[str]:
+    if typing.get_origin(kind) is Literal:
+        return list(typing.get_args(kind))
+    return [choice for part in typing.get_args(kind) for choice in _choices(part)]
+
+
+def _indented(text: str) -> str:
+    margin = " " * 6
+    return textwrap.fill(
+        text, 96, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+    )
+
+
+def _with_flagfiles(arguments: Sequence[str], depth: int = 0) -> list[str]:
+    """absl's own reader would take a byte order mark for part of the first flag."""
+    expanded, remaining = [], iter(arguments)
+    for argument in remaining:
+        name, has_value, value = argument.partition("=")
+        if name not in ("--flagfile", "-flagfile"):
+            expanded.append(argument)
+            continue
+        path = as_path((value if has_value else next(remaining, "")).strip())
+        if depth == _DEEPEST_FLAGFILE:
+            raise UsageError(f"The flag file {path} includes itself.")
+        try:
+            lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+        except (OSError, UnicodeError) as error:
+            raise UsageError(f"Cannot read the flag file {path} as UTF-8 text: {error}") from None
+        kept = [line for line in lines if line and not line.startswith(("#", "//"))]
+        expanded += _with_flagfiles(kept, depth + 1)
+    return expanded

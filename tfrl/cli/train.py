@@ -1,0 +1,82 @@
+"""The app of every agent: flags in, a run directory out."""
+
+import contextlib
+import dataclasses
+import functools
+import re
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from tfrl.cli.trust import require_modules_again
+from tfrl.envs.group import EnvGroup, LocalGroup
+from tfrl.envs.inspecting import task_of
+from tfrl.envs.making import build_env, registered_id
+from tfrl.envs.workers import WorkerGroup
+from tfrl.run.directory import RunDirectory, refuse_changes
+from tfrl.settings.agent import AgentSettings
+from tfrl.settings.catalog import AGENTS
+from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
+from tfrl.spaces.actions import actions_for
+
+
+def run(app: str, given: dict[str, Any]) -> None:
+    kind = AGENTS[app].settings
+    values = _over_saved_settings(kind, given)
+    env_settings = EnvSettings.picked_from(values)
+    with contextlib.ExitStack() as cleanup:
+        # One more than the run trains in, to look at and to evaluate in.
+        spare = cleanup.enter_context(build_env(env_settings))
+        task = dataclasses.replace(task_of(spare), env=env_settings)
+        actions_for(task.action_space, kind.acts_in, app)
+        values = kind.with_presets(task.family, values)
+        agent_settings = kind.picked_from(values)
+        values["run_dir"] = values.get("run_dir") or _default_run_dir(agent_settings, env_settings)
+        vector, settings = VectorSettings.picked_from(values), RunSettings.picked_from(values)
+        make = functools.partial(build_env, env_settings)
+        envs: EnvGroup
+        if vector.vector == "async":
+            envs = cleanup.enter_context(
+                contextlib.closing(WorkerGroup(make, vector.num_envs, spare))
+            )
+        else:
+            envs = LocalGroup([cleanup.enter_context(make()) for _ in range(vector.num_envs)])
+
+        from tfrl.run.training import run_training
+
+        agent = AGENTS[app].agent_class()(task, **agent_settings.as_json())
+        print(f"Training {app} on {env_settings.env} in {settings.run_dir}", flush=True)
+        described = {**env_settings.as_json(), **vector.as_json()}
+        try:
+            result = run_training(agent, envs, spare, settings, described)
+        except (KeyboardInterrupt, SystemExit):
+            print(f"Stopped. To go on, add: --run_dir={shlex.quote(values['run_dir'])} --resume")
+            raise
+    outcome = f" Last evaluation: {result.mean_return:,.1f}." if result else ""
+    exported = f" The policy is in {Path(values['run_dir']) / 'export'}" if settings.export else ""
+    print(f"Done.{outcome}{exported}")
+
+
+def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> dict[str, Any]:
+    settings = RunSettings.picked_from(given)
+    kind.with_presets(None, given)  # refuses an unknown preset
+    if given.get("env"):
+        module, colon, _ = given["env"].rpartition(":")
+        given = {**given, "env": module.strip() + colon + registered_id(given["env"])}
+    if given.get("preset"):
+        given = {**given, "preset": given["preset"].lower()}
+    if settings.run_dir is None:
+        return given
+    saved = RunDirectory(settings.run_dir).saved_settings(kind.app, settings.resume)
+    require_modules_again(EnvSettings.picked_from(saved), given)
+    for each in (EnvSettings, VectorSettings, RunSettings, kind):
+        refuse_changes(each, saved, given, prefix="--")
+    return {**saved, **given}
+
+
+def _default_run_dir(agent: AgentSettings, env: EnvSettings) -> str:
+    safe_id = re.sub(r"[^\w.-]+", "_", env.env or "")
+    return str(
+        Path("runs") / f"{agent.app}-{safe_id}-s{agent.seed}-{time.strftime('%Y%m%d-%H%M%S')}"
+    )

@@ -1,0 +1,20 @@
+"""A run or an export may come from anyone, so a module that it names is never imported."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfrl.errors import UsageError
+from tfrl.settings.run import EnvSettings
+
+
+def require_modules_again(saved: EnvSettings, given: Mapping[str, Any]) -> None:
+    needed = []
+    if ":" in (saved.env or "") and not given.get("env"):
+        needed.append(f"--env={saved.env}")
+    if "wrapper" not in given:
+        needed += [f"--wrapper={name}" for name in saved.wrapper]
+    if needed:
+        raise UsageError(
+            "tfrl imports no module just because a saved file names it. If you trust this one, "
+            f"give it again: {' '.join(needed)}"
+        )

@@ -1,0 +1,51 @@
+"""Calling TensorFlow from a hot loop."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import tensorflow as tf
+
+Mode = Literal["xla", "graph", "eager"]
+
+
+def traced(function: Callable[..., Any], mode: Mode) -> Callable[..., Any]:
+    """`function` as a part of a larger graph, compiled by itself if the mode is xla."""
+    return tf.function(function, jit_compile=True, autograph=False) if mode == "xla" else function
+
+
+class Compiled:
+    """A function of NumPy arrays that is traced once for each shape of its first argument.
+
+    It calls the concrete function, which skips the dispatch of `tf.function`.
+    """
+
+    def __init__(self, function: Callable[..., Any], mode: Mode) -> None:
+        self._function = function
+        self._mode = mode
+        self._concrete: dict[tuple[int, ...], Callable[..., Any]] = {}
+
+    @property
+    def traces(self) -> int:
+        return len(self._concrete)
+
+    def __call__(self, *arrays: Any) -> Any:
+        tensors = [tf.constant(array) for array in arrays]
+        if self._mode == "eager":
+            return self._function(*tensors)
+        key = arrays[0].shape if arrays else ()
+        if key not in self._concrete:
+            function = tf.function(self._function, jit_compile=self._mode == "xla", autograph=False)
+            self._concrete[key] = function.get_concrete_function(*tensors)
+        return self._concrete[key](*tensors)
+
+
+def repeat(count: tf.Tensor, body: Callable[[tf.Tensor], None]) -> None:
+    """Calls `body(0)` to `body(count - 1)`. XLA compiles this once for every count."""
+
+    def advance(turn: tf.Tensor) -> tuple[tf.Tensor]:
+        body(turn)
+        return (turn + 1,)
+
+    tf.while_loop(
+        lambda turn: turn < count, advance, (tf.zeros_like(count),), parallel_iterations=1
+    )

@@ -1,0 +1,102 @@
+"""One environment, whose episodes can be played again."""
+
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from tfrl.seeding import derive_seed
+from tfrl.spaces.observations import Leaves, ObservationLayout
+
+# A longer episode is not recorded, so that one that never ends does not fill the memory.
+LONGEST_REPLAY = 100_000
+
+
+class Outcome(NamedTuple):
+    next_obs: Leaves
+    reward: float
+    terminated: bool
+    truncated: bool
+    success: float | None
+    obs: Leaves
+    """What to act on now: `next_obs`, or the start of the next episode."""
+
+
+class SeededEnv:
+    """Resets each episode with a seed of its own and records its actions.
+
+    Copying a simulator does not copy its state, but a seed and the actions bring it back.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        self.env = env
+        self._layout = ObservationLayout(env.observation_space)
+        self._action_dtype = np.dtype(env.action_space.dtype)
+        self._action_shape = env.action_space.shape or ()
+        self._seed = self._episode = self._steps = 0
+        self._actions = bytearray()
+        self._obs: Leaves = {}
+
+    def start(self, seed: int) -> Leaves:
+        self._seed = seed
+        return self._begin(0)
+
+    def step(self, action: np.ndarray) -> Outcome:
+        action = np.array(action, self._action_dtype)  # a copy, which the environment may change
+        if self._steps < LONGEST_REPLAY:
+            self._actions += action.tobytes()
+        self._steps += 1
+        given = action.item() if isinstance(self.env.action_space, gym.spaces.Discrete) else action
+        obs, reward, terminated, truncated, info = self.env.step(given)
+        self._obs = next_obs = self._layout.split(obs)
+        success = None
+        if terminated or truncated:
+            success = success_of(info)
+            self._begin(self._episode + 1)
+        reward = reward if isinstance(reward, float) else float(np.asarray(reward).item())
+        return Outcome(next_obs, reward, bool(terminated), bool(truncated), success, self._obs)
+
+    def record(self) -> dict[str, Any]:
+        actions = np.frombuffer(bytes(self._actions), self._action_dtype)
+        return {
+            "seed": self._seed,
+            "episode": self._episode,
+            "steps": self._steps,
+            "actions": actions.reshape(-1, *self._action_shape),
+            "obs": self._obs,
+        }
+
+    def resume(self, record: dict[str, Any], replay: bool) -> tuple[Leaves, str | None]:
+        """The observation to act on, and why a new episode had to begin, if one had to."""
+        self._seed, episode = record["seed"], record["episode"]
+        if not record["steps"]:
+            return self._begin(episode), None
+        if not replay:
+            problem = "its actions were not repeated (see resume_episode)"
+        elif record["steps"] > LONGEST_REPLAY:
+            problem = f"it is longer than {LONGEST_REPLAY:,} steps"
+        elif self._replays(record):
+            return self._obs, None
+        else:
+            problem = "the same seed and actions led the environment to another state"
+        return self._begin(episode + 1), problem
+
+    def _replays(self, record: dict[str, Any]) -> bool:
+        self._begin(record["episode"])
+        for action in record["actions"]:
+            self.step(action)
+            if self._episode != record["episode"]:
+                return False
+        return all(np.array_equal(self._obs[name], saved) for name, saved in record["obs"].items())
+
+    def _begin(self, episode: int) -> Leaves:
+        self._episode, self._steps = episode, 0
+        self._actions.clear()
+        obs, _ = self.env.reset(seed=derive_seed(self._seed, episode))
+        self._obs = self._layout.split(obs)
+        return self._obs
+
+
+def success_of(info: dict[str, Any]) -> float | None:
+    value = info.get("is_success", info.get("success"))
+    return None if value is None else float(value)

@@ -1,0 +1,23 @@
+"""The simulators that tfrl knows, by the module that each is defined in."""
+
+import gymnasium as gym
+
+_FAMILIES = {
+    "gymnasium.envs.classic_control": "classic",
+    "gymnasium.envs.toy_text": "toy_text",
+    "gymnasium.envs.box2d": "box2d",
+    "gymnasium.envs.mujoco": "mujoco",
+    "gymnasium_robotics.envs.fetch": "fetch",
+    "gymnasium_robotics": "robotics",
+    "ale_py": "atari",
+}
+
+
+def family_of_module(module: str) -> str | None:
+    """None for a user's own environment, which may be a real machine."""
+    matches = (name for start, name in _FAMILIES.items() if f"{module}.".startswith(f"{start}."))
+    return next(matches, None)
+
+
+def family_of(env: gym.Env | gym.vector.VectorEnv) -> str | None:
+    return family_of_module(type(env.unwrapped).__module__)

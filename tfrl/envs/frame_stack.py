@@ -1,0 +1,54 @@
+"""Stacks frames for acting exactly as the replay buffer stacks them for learning."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from tfrl.errors import UsageError
+from tfrl.spaces.frames import with_channels
+
+
+class FrameStack(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """The last `frames` observations, joined along their last axis.
+
+    The oldest comes first, and those from before the episode's start are zero.
+    """
+
+    def __init__(self, env: gym.Env, frames: int) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, frames=frames)
+        gym.Wrapper.__init__(self, env)
+        self.frames = frames
+        self.observation_space = self._stacked_space(env.observation_space)
+        self._stack: Any = None
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        frame, info = self.env.reset(seed=seed, options=options)
+        self._stack = _pushed(self.observation_space, None, frame)
+        return self._stack, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        frame, *outcome = self.env.step(action)
+        self._stack = _pushed(self.observation_space, self._stack, frame)
+        return (self._stack, *outcome)  # type: ignore[return-value]
+
+    def _stacked_space(self, space: spaces.Space[Any]) -> spaces.Space[Any]:
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict({key: self._stacked_space(part) for key, part in space.items()})
+        if not isinstance(space, spaces.Box):
+            raise UsageError(f"frame_stack needs Box observations, or a Dict of them, not {space}.")
+        low, high = (
+            np.tile(bound.reshape(with_channels(space.shape)), self.frames)
+            for bound in (space.low, space.high)
+        )
+        zero = np.zeros_like(low)
+        return spaces.Box(np.minimum(low, zero), np.maximum(high, zero), dtype=low.dtype.type)
+
+
+def _pushed(space: Any, stack: Any, frame: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _pushed(space[key], stack and stack[key], frame[key]) for key in space}
+    frame = np.asarray(frame, space.dtype).reshape(*space.shape[:-1], -1)
+    stack = np.zeros(space.shape, space.dtype) if stack is None else stack
+    return np.concatenate([stack[..., frame.shape[-1] :], frame], axis=-1)

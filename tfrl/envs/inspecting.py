@@ -1,0 +1,145 @@
+"""What can be learnt from an environment that a user made."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+from tfrl.envs.families import family_of, family_of_module
+from tfrl.envs.frame_stack import FrameStack
+from tfrl.envs.group import EnvGroup
+from tfrl.envs.making import without_version_advice
+from tfrl.errors import UsageError
+from tfrl.settings.run import EnvSettings
+from tfrl.spaces.task import Task
+
+AnyEnv = gym.Env | VectorEnv | EnvGroup
+# These change no observation, action or reward.
+_PLAIN_WRAPPERS = {
+    "HumanRendering",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+    "TimeLimit",
+}
+
+
+def task_of(env: AnyEnv) -> Task:
+    env = _example(env)
+    spec = _spec(env)
+    if isinstance(env, VectorEnv):
+        spaces = env.single_observation_space, env.single_action_space
+    else:
+        spaces = env.observation_space, env.action_space
+    family = family_of(env)
+    if isinstance(env, VectorEnv) and spec is not None:
+        family = family_of_module(str(spec.entry_point).partition(":")[0])
+    return Task(*spaces, _settings(env, spec), family)
+
+
+def twin_of(env: AnyEnv) -> gym.Env:
+    """A separate environment like `env`, made from its spec."""
+    env = _example(env)
+    spec = _spec(env)
+    if spec is None:
+        raise UsageError("it has no spec")
+    if isinstance(env, VectorEnv) and any(_own_wrappers(env)):
+        raise UsageError("its vector wrappers cannot be made again")
+    try:
+        with without_version_advice():
+            return gym.make(spec)
+    except Exception as error:  # the user's own code may raise anything
+        raise UsageError(f"it cannot be made again from its spec ({error})") from error
+
+
+def members(env: AnyEnv) -> set[int]:
+    """The identities of the innermost environments, to tell whether two objects share one."""
+    inner = _example(env).unwrapped
+    return {id(each.unwrapped) for each in getattr(inner, "envs", [inner])}
+
+
+def has_time_limit(env: AnyEnv) -> bool:
+    env = _example(env)
+    spec = _spec(env)
+    limited = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in _layers(env))
+    return limited or (spec is not None and spec.max_episode_steps is not None)
+
+
+def reward_function(env: AnyEnv) -> Callable[..., Any]:
+    """The `compute_reward` of a goal environment, under any wrappers."""
+    env = _example(env)
+    inner = env.unwrapped
+    if isinstance(inner, SyncVectorEnv):
+        return reward_function(inner.envs[0])
+    if isinstance(inner, AsyncVectorEnv) and inner.call("has_wrapper_attr", "compute_reward")[0]:
+        return lambda achieved, desired, info: inner.call(
+            "compute_reward", _array(achieved), _array(desired), info
+        )[0]
+    for layer in _layers(env):
+        if hasattr(layer, "compute_reward"):
+            return layer.compute_reward
+    raise UsageError(
+        "Hindsight needs a goal environment: Dict observations with achieved_goal and "
+        "desired_goal, and a method compute_reward(achieved_goal, desired_goal, info)."
+    )
+
+
+def _settings(env: gym.Env | VectorEnv, spec: EnvSpec | None) -> EnvSettings:
+    """The flags that make `env` again. They name no id if none would."""
+    frames = env.frames if isinstance(env, FrameStack) else 1
+    wrappers = tuple(_wrapper_names(env.env if isinstance(env, FrameStack) else env))
+    try:
+        kwargs = json.loads(json.dumps(spec.kwargs)) if spec else {}
+    except (TypeError, ValueError):
+        spec = None
+    if spec is None:
+        return EnvSettings(frame_stack=frames, wrapper=wrappers)
+    kwargs.pop("render_mode", None)
+    return EnvSettings(spec.id, kwargs, spec.max_episode_steps, frames, wrappers)
+
+
+def _array(goals: Any) -> Any:
+    return goals.__array__()  # fails on a symbolic tensor before it can reach the pipe
+
+
+def _example(env: AnyEnv) -> gym.Env | VectorEnv:
+    if isinstance(env, EnvGroup):
+        return env.example
+    if type(env) is SyncVectorEnv:
+        return env.envs[0]
+    if not isinstance(env, gym.Env | VectorEnv):
+        way_out = " Make one with tfrl.make_env(id)." if isinstance(env, str) else ""
+        raise UsageError(f"Expected a Gymnasium environment, not {env!r}.{way_out}")
+    return env
+
+
+def _spec(env: gym.Env | VectorEnv) -> EnvSpec | None:
+    inner = env.unwrapped
+    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+        return inner.get_attr("spec")[0]
+    if isinstance(inner, VectorEnv):
+        return gym.registry.get(inner.spec.id) if inner.spec else None
+    return env.spec
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    """`env` and all that it wraps, outermost first."""
+    yield env
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield from _layers(env.env)
+
+
+def _own_wrappers(env: gym.Env | VectorEnv) -> list[str]:
+    kinds = [type(layer) for layer in _layers(env)][-2::-1]
+    return [f"{k.__module__}:{k.__name__}" for k in kinds if k.__name__ not in _PLAIN_WRAPPERS]
+
+
+def _wrapper_names(env: gym.Env | VectorEnv) -> list[str]:
+    spec = _spec(env) if isinstance(env, VectorEnv) else None
+    inner = spec.additional_wrappers if spec else ()
+    return [w.entry_point for w in inner if w.name not in _PLAIN_WRAPPERS] + _own_wrappers(env)

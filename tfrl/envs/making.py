@@ -1,0 +1,115 @@
+"""From an id to an environment, with a short message for whatever goes wrong on the way."""
+
+import contextlib
+import importlib
+import io
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+
+from tfrl.envs.frame_stack import FrameStack
+from tfrl.errors import Error, UsageError, require_extra, suggestion
+from tfrl.settings.run import EnvSettings
+
+
+def make_env(
+    env: str,
+    env_kwargs: Mapping[str, Any] | None = None,
+    *,
+    max_episode_steps: int | None = None,
+    frame_stack: int = 1,
+    wrapper: Sequence[str] = (),
+    render: bool = False,
+) -> gym.Env:
+    """The environment that the apps make from the flags of the same names."""
+    kwargs = dict(env_kwargs or {})
+    return build_env(EnvSettings(env, kwargs, max_episode_steps, frame_stack, wrapper, render))  # type: ignore[arg-type]
+
+
+def build_env(settings: EnvSettings) -> gym.Env:
+    if settings.env is None:
+        raise UsageError("Name an environment, as in --env=HalfCheetah-v4.")
+    env_id = registered_id(settings.env)
+    wrappers = {name: _find_wrapper(name) for name in settings.wrapper}
+    kwargs = dict(settings.env_kwargs)
+    if settings.render:
+        kwargs["render_mode"] = "human"
+    if settings.max_episode_steps is not None:
+        kwargs["max_episode_steps"] = settings.max_episode_steps
+    with _explained(f"Cannot make {env_id}"), without_version_advice():
+        env = gym.make(env_id, **kwargs)
+    for name in settings.wrapper:
+        with _explained(f"The wrapper {name} failed"):
+            env = wrappers[name](env)
+        if not isinstance(env, gym.Env):
+            raise UsageError(f"The wrapper {name} must return an environment, not {env!r}.")
+    return FrameStack(env, settings.frame_stack) if settings.frame_stack > 1 else env
+
+
+def registered_id(name: str) -> str:
+    """The id as Gymnasium spells it, after importing whatever registers it."""
+    module, _, wanted = (part.strip() for part in name.rpartition(":"))
+    if module:
+        _import(module)
+    if found := _look_up(wanted):
+        return found
+    _import("ale_py")
+    if not (found := _look_up(wanted)) and wanted.lower().startswith("fetch"):
+        require_extra("gymnasium_robotics", "envs", wanted)
+        with contextlib.redirect_stderr(io.StringIO()):  # it prints release notes
+            _import("gymnasium_robotics")
+        found = _look_up(wanted)
+    if not found:
+        hint = suggestion(wanted, gym.registry) or " For one of your own, write module:Id."
+        raise UsageError(f"Unknown environment {wanted!r}.{hint}")
+    return found
+
+
+@contextlib.contextmanager
+def without_version_advice() -> Iterator[None]:
+    """Published returns are for particular versions, so an older one is asked for on purpose."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*is out of date")
+        yield
+
+
+def _look_up(wanted: str) -> str | None:
+    if wanted in gym.registry:
+        return wanted
+    same = [known for known in gym.registry if known.lower() == wanted.lower()]
+    return same[0] if len(same) == 1 else None
+
+
+def _import(module: str) -> ModuleType:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    with _explained(f"Cannot import {module}"):
+        return importlib.import_module(module)
+
+
+def _find_wrapper(name: str) -> Callable[[gym.Env], gym.Env]:
+    module, _, attribute = (part.strip() for part in name.rpartition(":"))
+    if not module:
+        raise UsageError(f"Write a wrapper as module:callable, not {name!r}.")
+    found = _import(module)
+    if not callable(getattr(found, attribute, None)):
+        raise UsageError(f"{module} has no wrapper {attribute}.{suggestion(attribute, dir(found))}")
+    return getattr(found, attribute)
+
+
+@contextlib.contextmanager
+def _explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except gym.error.DependencyNotInstalled as error:
+        require_extra("Box2D", "envs", "This environment")
+        raise UsageError(f"{doing}: {error}") from error
+    except Exception as error:  # the user's own code may raise anything
+        raise UsageError(f"{doing}: {type(error).__name__}: {error}") from error

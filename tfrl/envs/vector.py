@@ -1,0 +1,77 @@
+"""A user's own Gymnasium vector environment as a group."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from tfrl.envs.episodes import success_of
+from tfrl.envs.group import EnvGroup, LocalGroup, Step
+from tfrl.seeding import derive_seed
+from tfrl.spaces.observations import Leaves, ObservationLayout
+
+
+def as_group(env: gym.Env | gym.vector.VectorEnv | EnvGroup) -> EnvGroup:
+    if isinstance(env, EnvGroup):
+        return env
+    if type(env) is gym.vector.SyncVectorEnv:  # its copies can be stepped, and resumed, one by one
+        return LocalGroup(env.envs)
+    return VectorGroup(env) if isinstance(env, gym.vector.VectorEnv) else LocalGroup([env])
+
+
+class VectorGroup(EnvGroup):
+    """Follows the environment's own autoreset mode."""
+
+    def __init__(self, env: gym.vector.VectorEnv) -> None:
+        self.size, self.example = env.num_envs, env
+        self._env = env
+        self._layout = ObservationLayout(env.single_observation_space)
+        # The metadata can be shared between instances, so the attribute is the surer source.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._resetting = np.zeros(self.size, bool)
+        self._seed = self._turns = 0
+
+    def start(self, seed: int) -> Leaves:
+        self._seed, self._turns = seed, 0
+        self._resetting[:] = False
+        return self._split(self._env.reset(seed=derive_seed(seed, bits=30))[0])
+
+    def step(self, actions: np.ndarray) -> Step:
+        actions = np.array(actions, self._env.single_action_space.dtype)
+        observations, reward, terminated, truncated, info = self._env.step(actions)
+        self._turns += 1
+        next_obs = obs = self._split(observations)
+        stepped = ~self._resetting
+        is_end = (terminated | truncated) & stepped
+        ended = np.flatnonzero(is_end).tolist()
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting = is_end
+        elif ended and self._mode is AutoresetMode.DISABLED:
+            obs = self._split(self._env.reset(options={"reset_mask": is_end})[0])
+        elif ended:
+            next_obs = self._split(observations)
+            for number in ended:
+                for name, array in self._layout.split(info["final_obs"][number]).items():
+                    next_obs[name][number] = array
+            info = info.get("final_info", {})
+        success = [_success(info, n) if is_end[n] else None for n in range(self.size)]
+        flags = np.asarray(terminated, bool).tolist(), np.asarray(truncated, bool).tolist()
+        moved = np.flatnonzero(stepped).tolist()
+        return Step(next_obs, reward.tolist(), *flags, success, obs, moved, ended)
+
+    def record(self) -> list[Any]:
+        return [{"seed": self._seed, "episode": self._turns, "steps": 0}] * self.size
+
+    def resume(self, records: list[Any], replay: bool) -> tuple[Leaves, list[str | None]]:
+        obs = self.start(derive_seed(records[0]["seed"], records[0]["episode"]))
+        return obs, [f"{type(self._env).__name__} cannot step one copy alone"] * self.size
+
+    def _split(self, observations: Any) -> Leaves:
+        return self._layout.split(observations, (self.size,))
+
+
+def _success(info: dict[str, Any], number: int) -> float | None:
+    given = [key for key in ("is_success", "success") if key in info]
+    return success_of({key: info[key][number] for key in given})

@@ -1,0 +1,60 @@
+"""The errors that tfrl raises on purpose. The apps print them without a traceback."""
+
+import difflib
+import importlib.util
+import warnings
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """The base of every error whose message is written for the user."""
+
+
+class UsageError(Error, ValueError):
+    """A setting, an environment or an argument that cannot work."""
+
+
+class StorageError(Error):
+    """A run, checkpoint or buffer that cannot be read or written."""
+
+
+class DamagedFileError(StorageError):
+    """A stored file that is cut short or fails its checksum."""
+
+
+class TrainingError(Error):
+    """A run that cannot go on: a value is not finite, or an environment failed."""
+
+
+class ExportError(Error):
+    """An export that cannot be made, or that does not act as its agent does."""
+
+
+class TfrlWarning(UserWarning):
+    """Work goes on, but not quite as it was asked for."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, TfrlWarning, stacklevel=2)
+
+
+def suggestion(word: str, options: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the nearest option, or nothing if none is near."""
+    by_lower_case = {option.lower(): option for option in options}
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f" Did you mean {prefix}{by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise UsageError(
+            f'{purpose} needs the {extra} extra. In the tfrl folder, run: pip install ".[{extra}]"'
+        )
+
+
+def format_size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"

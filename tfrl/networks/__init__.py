@@ -1,0 +1,1 @@
+"""The default Keras networks, and building and checking any network."""

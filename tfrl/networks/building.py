@@ -1,0 +1,95 @@
+"""Calls a factory, and checks the network or optimizer that it returns."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfrl.errors import UsageError
+
+Factory = Callable[..., Any]
+
+
+def build_network(
+    name: str, factory: Factory, arguments: tuple[Any, ...], inputs: Any, outputs: int, seed: int
+) -> keras.Model:
+    """`factory(*arguments)`, built for `inputs`, for each row of which it gives `outputs` numbers."""
+    if isinstance(factory, keras.Layer) or not callable(factory):
+        raise UsageError(f"{name} must be a function that returns a new Keras model.")
+    shapes = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), inputs)
+    with _seeded(seed):
+        network = _call(name, factory, *arguments)
+        if not isinstance(network, keras.Model):
+            raise UsageError(f"{name} must return a keras.Model, not {network!r}.")
+        try:
+            result = network(inputs, training=False)
+        except Exception as error:  # the user's own layers may raise anything
+            raise UsageError(f"The {name} cannot take inputs of shape {shapes}: {error}") from error
+    wanted = (len(tf.nest.flatten(inputs)[0]), outputs)
+    found = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), result)
+    if found != wanted:
+        raise UsageError(
+            f"For inputs of shape {shapes}, the {name} must return shape {wanted}, not {found}."
+        )
+    if not network.trainable_variables:
+        raise UsageError(f"The {name} has no trainable weights.")
+    return network
+
+
+def build_optimizer(name: str, factory: Factory, network: Any) -> keras.Optimizer:
+    if not callable(factory):
+        raise UsageError(f"{name} must be a function that returns a new Keras optimizer.")
+    optimizer = _call(name, factory)
+    if not isinstance(optimizer, keras.Optimizer) or optimizer.built:
+        raise UsageError(f"{name} must return a new keras.Optimizer, not {optimizer!r}.")
+    optimizer.build(network.trainable_variables)
+    return optimizer
+
+
+def check_squashed(name: str, network: keras.Model, inputs: Any) -> None:
+    far_out = tf.nest.map_structure(
+        lambda tensor: tf.concat([tensor + 1e3, tensor - 1e3], 0), inputs
+    )
+    if tf.reduce_max(tf.abs(network(far_out, training=False))) > 1.001:
+        raise UsageError(
+            f"The {name} must return actions in [-1, 1], which tfrl scales to the action space. "
+            "End it with tanh."
+        )
+
+
+def follow(target: keras.Model, source: keras.Model, tau: float) -> None:
+    """Moves a target network's weights, batch-norm statistics included, towards the source's."""
+    for old, new in zip(target.weights, source.weights, strict=True):
+        if tau < 1 and keras.backend.is_float_dtype(old.dtype):
+            old.assign(old + tau * (new - old))
+        else:
+            old.assign(new)
+
+
+def all_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
+    """`layer`, and the layers that it holds at any depth."""
+    yield layer
+    held = layer.layers if isinstance(layer, keras.Model) else tf.nest.flatten(vars(layer))
+    for inner in {id(each): each for each in held if isinstance(each, keras.Layer)}.values():
+        yield from all_layers(inner)
+
+
+def _call(name: str, factory: Factory, *arguments: Any) -> Any:
+    try:
+        return factory(*arguments)
+    except TypeError as error:
+        raise UsageError(f"{name} was called with the arguments {arguments}: {error}") from error
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    # Initializers and dropout layers take their seeds from Python's global generator.
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

@@ -1,0 +1,106 @@
+"""Turns observations into the float32 features that networks take."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tfrl.networks.defaults import FeatureShape
+from tfrl.policies.normalizer import Normalizer
+from tfrl.spaces import array_ops
+from tfrl.spaces.array_ops import Array, Ops
+from tfrl.spaces.observations import Leaf, Leaves, ObservationLayout, category_range
+from tfrl.state import Stateful
+
+_SMALLEST_IMAGE = 8
+
+
+class Encoder(Stateful):
+    """Each image stays an image, channels last, and bytes are scaled to [0, 1].
+
+    All the rest becomes one vector: boxes flattened (and normalised, if asked), then categories
+    one-hot. With both kinds, or several images, the features are a list with the vector last.
+    """
+
+    saved = ("normalizer",)
+
+    def __init__(self, layout: ObservationLayout, normalize: bool) -> None:
+        self._images = [leaf for leaf in layout.leaves if _image_shape(leaf)]
+        others = [leaf for leaf in layout.leaves if not _image_shape(leaf)]
+        self._categories = {leaf.name: _one_hot_plan(leaf) for leaf in others if _is_category(leaf)}
+        self._numbers = {
+            leaf.name: math.prod(leaf.shape) for leaf in others if not _is_category(leaf)
+        }
+        numbers = sum(self._numbers.values())
+        self.normalizer = Normalizer(numbers) if normalize and numbers else None
+        width = numbers + sum(len(values) for _, values in self._categories.values())
+        shapes = [_image_shape(leaf) for leaf in self._images] + ([(width,)] if others else [])
+        self.shape: FeatureShape = shapes if len(shapes) > 1 else shapes[0]
+
+    def __call__(self, ops: Ops, obs: Mapping[str, Array]) -> Any:
+        vectors = []
+        if self._numbers:
+            numbers = self._flat_numbers(ops, obs)
+            vectors.append(self.normalizer(ops, numbers) if self.normalizer else numbers)
+        for name, (owners, values) in self._categories.items():
+            flat = ops.reshape(ops.cast(obs[name], "float32"), (-1, owners[-1] + 1))
+            vectors.append(ops.cast(ops.equal(ops.gather(flat, owners, axis=1), values), "float32"))
+        parts = [_image(ops, leaf, obs[leaf.name]) for leaf in self._images]
+        if vectors:
+            parts.append(_joined(ops, vectors))
+        return parts if len(parts) > 1 else parts[0]
+
+    def learn_from(self, obs: Leaves) -> None:
+        if self.normalizer:
+            self.normalizer.update(self._flat_numbers(array_ops, obs))
+
+    def publish(self) -> None:
+        if self.normalizer:
+            self.normalizer.publish()
+
+    def _flat_numbers(self, ops: Ops, obs: Mapping[str, Array]) -> Array:
+        widths = self._numbers.items()
+        return _joined(ops, [ops.reshape(ops.cast(obs[n], "float32"), (-1, w)) for n, w in widths])
+
+
+def _joined(ops: Ops, vectors: list[Array]) -> Array:
+    return ops.concat(vectors, 1) if len(vectors) > 1 else vectors[0]
+
+
+def _is_category(leaf: Leaf) -> bool:
+    return isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def _one_hot_plan(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
+    """For each one-hot feature: which of the leaf's numbers it looks at, and for what value."""
+    firsts, ends = (np.ravel(bound) for bound in category_range(leaf.space))  # type: ignore[arg-type]
+    values = np.concatenate([np.arange(*bounds) for bounds in zip(firsts, ends, strict=True)])
+    owners = np.repeat(np.arange(len(firsts), dtype=np.int32), ends - firsts)
+    return owners, values.astype(np.float32)
+
+
+def _is_channel_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] < min(shape[1:])
+
+
+def _image_shape(leaf: Leaf) -> tuple[int, ...]:
+    """Height, width and channels, or nothing if the leaf is no image."""
+    shape = leaf.shape
+    if len(shape) == 2 and leaf.dtype == np.uint8:
+        shape = (*shape, 1)
+    elif _is_channel_first(shape):
+        shape = (*shape[1:], shape[0])
+    is_image = len(shape) == 3 and min(shape[:2]) >= _SMALLEST_IMAGE and not _is_category(leaf)
+    return shape if is_image else ()
+
+
+def _image(ops: Ops, leaf: Leaf, pixels: Array) -> Array:
+    image = ops.cast(pixels, "float32")
+    if leaf.dtype == np.uint8:
+        # Some environments keep masks of 0 and 1 in bytes.
+        image = image * np.float32(1 / max(1, np.max(getattr(leaf.space, "high", 1))))
+    if _is_channel_first(leaf.shape):
+        return ops.transpose(image, (0, 2, 3, 1))
+    return ops.reshape(image, (-1, *_image_shape(leaf)))

@@ -1,0 +1,31 @@
+"""Exploration noise for actions in [-1, 1], so that it scales with each dimension's range."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfrl.state import Stateful
+
+_OU_PULL = 0.15  # theta in Lillicrap et al. 2016
+
+
+class Noise(Stateful):
+    """Ornstein-Uhlenbeck noise, or Gaussian noise, which is that process without a memory."""
+
+    saved = ("level",)
+
+    def __init__(self, kind: str, scale: float) -> None:
+        self._memory = 1 - _OU_PULL if kind == "ou" else 0.0
+        self._scale = scale
+        self.level = np.zeros((0, 0), np.float32)
+
+    def added_to(self, action: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        noise = self._scale * generator.standard_normal(action.shape, np.float32)
+        if self._memory:
+            if self.level.shape == action.shape:
+                noise += self._memory * self.level
+            self.level = noise
+        return np.minimum(np.maximum(action + noise, -1), 1)
+
+    def reset(self, envs: Sequence[int]) -> None:
+        self.level[[env for env in envs if env < len(self.level)]] = 0

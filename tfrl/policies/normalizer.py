@@ -1,0 +1,54 @@
+"""The running mean and deviation of the observations."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl.spaces.array_ops import Array, Ops
+from tfrl.state import Stateful
+
+CLIP = 5.0
+# Only keeps a constant feature from dividing by zero: a sensor that reads 1e-3 is still scaled.
+_VARIANCE_FLOOR = 1e-12
+
+
+class Normalizer(Stateful):
+    """Counts on the host, in float64. `publish` hands the result to compiled code."""
+
+    saved = ("count", "mean", "squares")
+
+    def __init__(self, size: int) -> None:
+        self.count = 0
+        self.mean = np.zeros(size)
+        self.squares = np.zeros(size)  # the sum of squared distances from the mean
+        self.after_restore()
+        self.variable = tf.Variable(self._current(), trainable=False)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self.squares / self.count if self.count > 1 else np.ones_like(self.mean)
+
+    def update(self, rows: np.ndarray) -> None:
+        before = rows - self.mean
+        self.count += len(rows)
+        self.mean = self.mean + before.sum(axis=0) / self.count
+        self.squares = self.squares + (before * (rows - self.mean)).sum(axis=0)
+        self.after_restore()
+
+    def after_restore(self) -> None:
+        self._moments: np.ndarray | None = None
+        self._is_published = False
+
+    def publish(self) -> None:
+        if not self._is_published:
+            self.variable.assign(self._current())
+            self._is_published = True
+
+    def __call__(self, ops: Ops, rows: Array) -> Array:
+        mean, scale = tf.unstack(self.variable) if ops is tf else self._current()
+        return ops.minimum(ops.maximum((rows - mean) * scale, -CLIP), CLIP)
+
+    def _current(self) -> np.ndarray:
+        if self._moments is None:
+            scale = (np.maximum(self.variance, 0) + _VARIANCE_FLOOR) ** -0.5
+            self._moments = np.array([self.mean, scale], np.float32)
+        return self._moments

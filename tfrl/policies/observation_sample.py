@@ -1,0 +1,33 @@
+"""Real observations, kept so that an export can be checked without the environment."""
+
+import numpy as np
+
+from tfrl.spaces.observations import Leaves, ObservationLayout, batch_size
+from tfrl.state import Stateful
+
+_ROWS = 512
+_BYTES = 8 << 20
+_STRIDE = 19  # a prime, so that it does not keep step with the episodes
+
+
+class ObservationSample(Stateful):
+    """The first observations, replaced in turn by a thinned stream of later ones."""
+
+    saved = ("rows", "kept", "turns")
+
+    def __init__(self, layout: ObservationLayout) -> None:
+        row_bytes = sum(array.nbytes for array in layout.zeros(1).values())
+        self.rows = layout.zeros(int(np.clip(_BYTES // max(1, row_bytes), 16, _ROWS)))
+        self._size = batch_size(self.rows)
+        self.kept = self.turns = 0
+
+    def offer(self, obs: Leaves) -> None:
+        self.turns += 1
+        if self.kept < self._size or not self.turns % _STRIDE:
+            env = self.kept % batch_size(obs)
+            for name, array in obs.items():
+                self.rows[name][self.kept % self._size] = array[env]
+            self.kept += 1
+
+    def observations(self) -> Leaves:
+        return {name: array[: self.kept] for name, array in self.rows.items()}

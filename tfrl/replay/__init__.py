@@ -1,0 +1,1 @@
+"""The replay buffer: one ring of rows in variables, and views of it."""

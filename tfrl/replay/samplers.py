@@ -1,0 +1,160 @@
+"""Samplers choose which rows to draw. They know nothing of what is read from them."""
+
+import copy
+from typing import Any, ClassVar, Self
+
+import tensorflow as tf
+
+from tfrl.random_stream import below, fractions
+from tfrl.replay.ring import Ring
+from tfrl.replay.sum_tree import SumTree
+from tfrl.settings.fields import checked
+from tfrl.state import Stateful
+
+# Sums of a buffer's priorities must stay within float32.
+LARGEST_PRIORITY = 1e28
+
+
+class Uniform(Stateful):
+    """Draws every row with the same chance."""
+
+    name: ClassVar[str] = "uniform"
+    words = 1
+    """Random words that choosing one row takes."""
+
+    def arguments(self) -> dict[str, Any]:
+        return {}
+
+    def for_buffer(self) -> Self:
+        """A copy for one buffer to keep its state in, so that one sampler can serve several."""
+        return copy.copy(self)
+
+    def build(self, ring: Ring) -> None:
+        self._ring = ring
+
+    def clear(self) -> None:
+        """Forgets every row."""
+
+    def admit(self, index: tf.Tensor, reward: tf.Tensor) -> None:
+        """Takes note of rows that were written, or that can no longer be drawn."""
+
+    def reprioritize(self, index: tf.Tensor, priority: tf.Tensor) -> None:
+        """Takes note of new priorities."""
+
+    def choose(self, words: tf.Tensor, batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """An index and a loss weight for each row of `words`: whole batches, one after another."""
+        ring = self._ring
+        oldest, rows = tf.unstack(ring.spans.read_value(), axis=1)
+        number = below(words[:, 0], tf.reduce_sum(rows))
+        weight = tf.ones(number.shape)
+        if ring.num_envs == 1:
+            return (oldest + number) % ring.length, weight
+        ends = tf.cumsum(rows)
+        env = tf.reduce_sum(tf.cast(number[:, None] >= ends[:-1], tf.int32), axis=1)
+        offset = number + tf.gather(oldest + rows - ends, env)
+        return env * ring.length + offset % ring.length, weight
+
+
+class Prioritized(Uniform):
+    """Draws a row in proportion to `priority ** alpha` (Schaul et al. 2016).
+
+    A row's weight is `(the smallest chance in the buffer / its chance) ** beta`. New rows get the
+    highest priority so far. `beta` can be set between draws, and no trace is made again.
+    """
+
+    name = "prioritized"
+    saved = ("tree", "highest", "correction")
+
+    def __init__(self, alpha: float = 0.6, beta: float = 0.4) -> None:
+        self._alpha = checked("alpha", float, alpha, at_least=0, at_most=1)
+        self.correction = tf.Variable(0.0, dtype=tf.float64, trainable=False)
+        self.beta = beta
+
+    @property
+    def alpha(self) -> float:
+        return self._alpha
+
+    @property
+    def beta(self) -> float:
+        return float(self.correction.numpy())
+
+    @beta.setter
+    def beta(self, value: float) -> None:
+        if not tf.is_symbolic_tensor(value):
+            value = checked("beta", float, value, at_least=0, at_most=1)
+        self.correction.assign(tf.cast(value, tf.float64) if tf.is_tensor(value) else value)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"alpha": self.alpha, "beta": self.beta}
+
+    def build(self, ring: Ring) -> None:
+        super().build(ring)
+        self.tree = SumTree(ring.size + 1, with_minimum=True)
+        self.highest = tf.Variable(1.0, trainable=False)
+        self.words = self.tree.depth
+
+    def clear(self) -> None:
+        self.tree.clear()
+        self.highest.assign(1.0)
+
+    def admit(self, index: tf.Tensor, reward: tf.Tensor) -> None:
+        self.tree.assign(index, tf.where(self._ring.is_drawable(index), self.highest, 0.0))
+
+    def reprioritize(self, index: tf.Tensor, priority: tf.Tensor) -> None:
+        scaled = tf.minimum(priority, LARGEST_PRIORITY) ** self.alpha
+        scaled = tf.where(self._ring.is_drawable(index), scaled, 0.0)
+        self.highest.assign(tf.maximum(self.highest, tf.reduce_max(scaled)))
+        self.tree.assign(index, scaled)
+
+    def choose(self, words: tf.Tensor, batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
+        index = self.tree.draw(words)
+        beta = tf.cast(self.correction, tf.float32)
+        weight = (self.tree.minimum() / self.tree.weights(index)) ** beta
+        # If every priority is 0, all rows are equal again.
+        any_index, one = super().choose(words, batch_size)
+        has_priorities = self.tree.total() > 0
+        return tf.where(has_priorities, index, any_index), tf.where(has_priorities, weight, one)
+
+
+class RewardBuckets(Uniform):
+    """Draws `share` of a batch from rows whose stored reward is above `threshold`.
+
+    The rest come from the other rows. While one bucket is empty, all come from the other.
+    """
+
+    name = "buckets"
+    saved = ("upper", "lower")
+
+    def __init__(self, threshold: float = 0.0, share: float = 0.5) -> None:
+        self._threshold = checked("threshold", float, threshold)
+        self._share = checked("share", float, share, at_least=0, at_most=1)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"threshold": self._threshold, "share": self._share}
+
+    def build(self, ring: Ring) -> None:
+        super().build(ring)
+        self.upper, self.lower = SumTree(ring.size + 1), SumTree(ring.size + 1)
+        self.words = self.upper.depth + 1
+
+    def clear(self) -> None:
+        self.upper.clear()
+        self.lower.clear()
+
+    def admit(self, index: tf.Tensor, reward: tf.Tensor) -> None:
+        drawable, is_upper = self._ring.is_drawable(index), reward > self._threshold
+        self.upper.assign(index, tf.cast(drawable & is_upper, tf.float32))
+        self.lower.assign(index, tf.cast(drawable & ~is_upper, tf.float32))
+
+    def choose(self, words: tf.Tensor, batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
+        # The row on the border between the buckets falls to either by chance.
+        place = tf.cast(tf.range(words.shape[0]) % batch_size, tf.float32)
+        wants_upper = fractions(words[:, -1]) < self._share * batch_size - place
+        is_upper = (wants_upper & (self.upper.total() > 0)) | (self.lower.total() <= 0)
+        index = tf.where(is_upper, self.upper.draw(words), self.lower.draw(words))
+        return index, tf.ones(index.shape)
+
+
+SAMPLERS: dict[str, type[Uniform]] = {
+    sampler.name: sampler for sampler in (Uniform, Prioritized, RewardBuckets)
+}

@@ -1,0 +1,34 @@
+"""TensorBoard's event files, written without a call into TensorFlow."""
+
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.api import hparams_pb
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+
+class Board:
+    def __init__(self, folder: Path, step: int, settings: Mapping[str, Any]) -> None:
+        self._writer = EventFileWriter(str(folder), flush_secs=10)
+        # Tells TensorBoard to drop what an earlier process logged past this step.
+        self._write(step + 1 if step else 0, session_log=SessionLog(status=SessionLog.START))
+        hparams = {
+            name: value if isinstance(value, int | float | str) else json.dumps(value)
+            for name, value in settings.items()
+        }
+        self._write(step, summary=Summary.FromString(hparams_pb(hparams).SerializeToString()))
+
+    def scalars(self, step: int, group: str, values: Mapping[str, float]) -> None:
+        items = [Summary.Value(tag=f"{group}/{name}", simple_value=v) for name, v in values.items()]
+        self._write(step, summary=Summary(value=items))
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _write(self, step: int, **content: Any) -> None:
+        self._writer.add_event(Event(wall_time=time.time(), step=step, **content))

@@ -1,0 +1,71 @@
+"""Lets an agent take one step in every copy of its environment."""
+
+from typing import Any
+
+from tfrl.agents.base import Agent
+from tfrl.envs.group import EnvGroup
+from tfrl.errors import warn
+from tfrl.run.events import Episode
+from tfrl.run.finite import check_observations, check_step
+from tfrl.seeding import derive_seed
+from tfrl.spaces import array_ops
+from tfrl.spaces.observations import Leaves
+from tfrl.state import Stateful
+
+
+class VectorCollector(Stateful):
+    saved = ("step", "episodes", "returns", "lengths", "records")
+
+    def __init__(self, agent: Agent[Any], envs: EnvGroup) -> None:
+        self._agent, self._envs = agent, envs
+        self.step = self.episodes = 0
+        self.returns, self.lengths = [0.0] * envs.size, [0] * envs.size
+        self.records: list[Any] = []
+        self._obs: Leaves = {}
+
+    def before_capture(self) -> None:
+        self.records = self._envs.record()
+
+    def start(self) -> None:
+        # An agent that trains a second time meets new episodes.
+        self._obs = self._envs.start(
+            derive_seed(self._agent.settings.seed, "envs", self._agent.steps)
+        )
+        check_observations(self._obs, self.step)
+        self._begin(list(range(self._envs.size)))
+
+    def resume(self, replay: bool) -> None:
+        self._obs, problems = self._envs.resume(self.records, replay)
+        if restarted := [number for number, problem in enumerate(problems) if problem]:
+            warn(
+                f"The episode under way cannot go on, because {problems[restarted[0]]}. A new one "
+                "begins, so this run will differ from one that was never stopped."
+            )
+            self._begin(restarted)
+
+    def collect(self) -> list[Episode]:
+        """One turn of the loop. Returns the episodes that ended in it."""
+        agent, obs = self._agent, self._obs
+        agent.encoder.learn_from(obs)
+        agent.sample.offer(obs)
+        choice = agent.explore(obs)
+        outcome = self._envs.step(agent.actions.to_env(array_ops, choice.action))
+        self.step += len(outcome.stepped)
+        check_step(outcome, self.step)
+        agent.observe(obs, choice, outcome)
+        self._obs = outcome.obs
+        for number in outcome.stepped:
+            self.returns[number] += outcome.reward[number]
+            self.lengths[number] += 1
+        episodes = []
+        for number in outcome.ended:
+            self.episodes += 1
+            total, length = self.returns[number], self.lengths[number]
+            episodes.append(Episode(self.step, self.episodes, total, length, dict(agent.latest)))
+            self._begin([number])
+        return episodes
+
+    def _begin(self, envs: list[int]) -> None:
+        for number in envs:
+            self.returns[number], self.lengths[number] = 0.0, 0
+        self._agent.begin_episodes(envs)

@@ -1,0 +1,108 @@
+"""The run directory: its paths, its lock and its config.json."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import platform
+import shutil
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import filelock
+
+import tfrl
+from tfrl.errors import StorageError, UsageError, format_size
+from tfrl.files import PathLike, as_path, read_json, write_json, writing
+from tfrl.settings.fields import Settings, parse
+
+FORMAT = 1
+_PACKAGES = ("tensorflow", "keras", "gymnasium", "numpy", "mujoco", "ale-py")
+
+
+class RunDirectory:
+    def __init__(self, path: PathLike) -> None:
+        self.path = as_path(path)
+        self.config = self.path / "config.json"
+        self.progress = self.path / "progress.csv"
+        self.evaluations = self.path / "eval.csv"
+        self.tensorboard = self.path / "tensorboard"
+        self.checkpoints = self.path / "checkpoints"
+        self.curve = self.path / "curve.png"
+        self.export = self.path / "export"
+
+    def read_config(self) -> dict[str, Any]:
+        if not self.config.is_file():
+            raise StorageError(f"There is no run at {self.path}: it has no config.json.")
+        config = read_json(self.config, FORMAT)
+        if not isinstance(config.get("settings"), dict) or "app" not in config:
+            raise StorageError(f"{self.config} is not the config of a tfrl run.")
+        return config
+
+    def saved_settings(self, app: str, resume: bool) -> dict[str, Any]:
+        """The settings of the run to go on with, if there is one. Refuses to overwrite any."""
+        if self.config.exists() and resume:
+            config = self.read_config()
+            if config["app"] != app:
+                raise UsageError(f"{self.path} holds a run of {config['app']}, not of {app}.")
+            return config["settings"]
+        if self.config.exists():
+            raise UsageError(
+                f"{self.path} already holds a run. Add --resume (resume=True in Python) to go on "
+                "with it, or choose another run_dir."
+            )
+        ours = (self.progress, self.evaluations, self.checkpoints, self.curve, self.export)
+        if taken := [path.name for path in ours if path.exists()]:
+            raise UsageError(
+                f"{self.path} has no config.json, and a new run would overwrite its {taken[0]}. "
+                "Choose another run_dir."
+            )
+        return {}
+
+    def write_config(self, app: str, settings: Mapping[str, Any]) -> None:
+        versions = {"tfrl": tfrl.__version__, "python": platform.python_version()}
+        for package in _PACKAGES:
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                versions[package] = importlib.metadata.version(package)
+        config = {"format": FORMAT, "app": app, "settings": settings, "versions": versions}
+        write_json(self.config, config)
+
+    def check_disk(self, needed: int) -> None:
+        existing = next(
+            path for path in (self.path, *self.path.absolute().parents) if path.exists()
+        )
+        held = sum(path.stat().st_size for path in self.checkpoints.glob("*"))
+        free = shutil.disk_usage(existing).free + held
+        if needed > free:
+            raise UsageError(
+                f"This run's checkpoints need {format_size(needed)}, and the disk of {self.path} "
+                f"has {format_size(free)} free. Make room, or lower replay_capacity."
+            )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes the directory and holds it. The lock ends with the process, however that ends."""
+        lock = filelock.FileLock(self.path / ".lock")
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise UsageError(f"Another process is running in {self.path}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def refuse_changes(
+    kind: type[Settings], saved: Mapping[str, Any], given: Mapping[str, Any], prefix: str = ""
+) -> None:
+    """Refuses, by name, a setting that a resumed run cannot take another value of."""
+    for field in dataclasses.fields(kind):
+        name = field.name
+        if name in saved and name in given and not field.metadata["may_change"]:
+            was, now = parse(field, saved[name]), parse(field, given[name])
+            if was != now:
+                raise UsageError(
+                    f"{prefix}{name} cannot change on resume: the run has {was!r}, not {now!r}."
+                )

@@ -1,0 +1,69 @@
+"""Plays whole episodes with a deterministic policy."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfrl.envs.group import EnvGroup
+from tfrl.envs.inspecting import AnyEnv, has_time_limit, task_of
+from tfrl.envs.vector import as_group
+from tfrl.errors import warn
+from tfrl.run.events import Evaluation
+from tfrl.run.finite import check_observations, check_step
+from tfrl.seeding import derive_seed
+from tfrl.settings.fields import checked
+from tfrl.spaces.observations import Leaves
+
+if TYPE_CHECKING:
+    from tfrl.agents.base import Agent
+
+LONGEST_UNLIMITED_EPISODE = 10_000
+_STAGE = " of an evaluation"
+
+
+def evaluate(agent: "Agent[Any]", env: AnyEnv, episodes: int = 10, seed: int = 0) -> Evaluation:
+    """Plays `episodes` episodes in `env`, which may be a vector environment. The agent is unchanged."""
+    episodes = checked("episodes", int, episodes, at_least=1)
+    agent.task.check_fits(task_of(env))
+    agent.policy.refresh()
+    return play(agent.policy.act, as_group(env), episodes, checked("seed", int, seed, at_least=0))
+
+
+def play(
+    act: Callable[[Leaves], np.ndarray], envs: EnvGroup, episodes: int, seed: int
+) -> Evaluation:
+    # Each copy plays a fixed share. Taking the first to end would favour short episodes.
+    owed = [len(range(number, episodes, envs.size)) for number in range(envs.size)]
+    cap = None if has_time_limit(envs) else LONGEST_UNLIMITED_EPISODE
+    results: list[tuple[float, int, float | None]] = []
+    steps = capped = 0
+    while any(owed):
+        obs = envs.start(derive_seed(seed, "evaluation", capped))
+        check_observations(obs, steps, _STAGE)
+        returns, lengths = [0.0] * envs.size, [0] * envs.size
+        at_cap: list[int] = []
+        while any(owed) and not at_cap:
+            outcome = envs.step(act(obs))
+            obs, steps = outcome.obs, steps + len(outcome.stepped)
+            check_step(outcome, steps, _STAGE)
+            for number in outcome.stepped:
+                returns[number] += outcome.reward[number]
+                lengths[number] += 1
+            unended = (n for n in outcome.stepped if n not in outcome.ended)
+            at_cap = [n for n in unended if lengths[n] == cap and owed[n]]
+            capped += len(at_cap)
+            for number in (*outcome.ended, *at_cap):
+                if owed[number]:
+                    owed[number] -= 1
+                    results.append((returns[number], lengths[number], outcome.success[number]))
+                returns[number], lengths[number] = 0.0, 0
+    if capped:
+        warn(
+            f"The environment has no time limit, so evaluation episodes were capped at {cap:,} "
+            "steps. Set max_episode_steps for another limit."
+        )
+    totals, durations, successes = zip(*results, strict=True)
+    is_scored = any(success is not None for success in successes)
+    rate = float(np.mean([success or 0.0 for success in successes])) if is_scored else None
+    return Evaluation(totals, durations, rate)

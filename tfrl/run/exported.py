@@ -1,0 +1,78 @@
+"""Opens an export and acts with it, as a program without tfrl would."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from tfrl.errors import StorageError, UsageError
+from tfrl.spaces.observations import Leaves, ObservationLayout
+
+SIGNATURE = "serving_default"
+OUTPUT = "action"
+DESCRIPTION = "policy.json"
+DESCRIPTION_FORMAT = 1
+FILES = {"saved_model": "saved_model", "tflite": "policy.tflite"}
+
+
+class ExportedPolicy:
+    """A `.tflite` file or a SavedModel folder, whose inputs are bound by name."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.exists():
+            raise StorageError(f"There is no policy at {path}.")
+        try:
+            with native_output_hidden():
+                self._inputs = self._open_saved_model() if path.is_dir() else self._open_tflite()
+        except Exception as error:  # each reader has errors of its own
+            raise StorageError(
+                f"{path} is not a SavedModel folder or a .tflite file of a policy: {error}"
+            ) from error
+
+    def check_fits(self, layout: ObservationLayout) -> None:
+        given = {leaf.name: (leaf.dtype.name, leaf.shape) for leaf in layout.leaves}
+        if given != self._inputs:
+            raise UsageError(
+                f"{self.path} takes {self._inputs}, and the environment gives {given}."
+            )
+
+    def act(self, obs: Leaves) -> np.ndarray:
+        return np.asarray(self._signature(**obs)[OUTPUT])
+
+    def _open_tflite(self) -> dict[str, Any]:
+        interpreter = Interpreter(model_content=self.path.read_bytes())
+        interpreter.allocate_tensors()
+        self._signature = interpreter.get_signature_runner(SIGNATURE)
+        return {
+            name: (np.dtype(details["dtype"]).name, tuple(details["shape"][1:].tolist()))
+            for name, details in self._signature.get_input_details().items()
+        }
+
+    def _open_saved_model(self) -> dict[str, Any]:
+        import tensorflow as tf  # a .tflite file plays without it
+
+        self._model = tf.saved_model.load(str(self.path))
+        self._signature = self._model.signatures[SIGNATURE]
+        specs = self._signature.structured_input_signature[1].values()
+        return {spec.name: (spec.dtype.name, tuple(spec.shape[1:])) for spec in specs}
+
+
+@contextlib.contextmanager
+def native_output_hidden() -> Iterator[None]:
+    """The converter and the interpreter log from C++, past every setting that Python has."""
+    sys.stderr.flush()
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(kept, 2)
+        os.close(kept)

@@ -1,0 +1,150 @@
+"""Writes a policy as a SavedModel and a TFLite file, and checks each against the agent."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tfrl
+from tfrl.agents.base import Agent
+from tfrl.errors import ExportError, StorageError, UsageError
+from tfrl.files import PathLike, as_path, read_json, write_json, writing
+from tfrl.run.exported import (
+    DESCRIPTION,
+    DESCRIPTION_FORMAT,
+    FILES,
+    OUTPUT,
+    SIGNATURE,
+    ExportedPolicy,
+    native_output_hidden,
+)
+from tfrl.seeding import host_generator
+from tfrl.settings.fields import checked
+from tfrl.settings.tools import FORMATS, TOLERANCE, Format
+from tfrl.spaces.observations import Leaves, batch_size
+
+_RANDOM_OBSERVATIONS = 64
+
+
+def export(
+    agent: Agent[Any],
+    out: PathLike,
+    format: Sequence[Format] | str = FORMATS,
+    tolerance: float = TOLERANCE,
+) -> dict[str, Any]:
+    """Writes the agent's policy into the folder `out`, and returns what policy.json holds.
+
+    Each file is loaded again and compared with the agent. If one differs by more than
+    `tolerance`, nothing in `out` changes.
+    """
+    formats = checked("format", tuple[Format, ...], format)
+    if not formats:
+        raise UsageError(f"format must name at least one of {', '.join(FORMATS)}.")
+    tolerance = checked("tolerance", float, tolerance, at_least=0)
+    folder = as_path(out)
+    agent.policy.refresh()
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as scratch:
+            draft = Path(scratch)
+            _convert(agent, draft, formats)
+            files = {
+                FILES[name]: _compare(agent, draft / FILES[name], tolerance) for name in formats
+            }
+            description = _describe(agent, {**_kept_files(folder), **files})
+            write_json(draft / DESCRIPTION, description)
+            for name in (*files, DESCRIPTION):
+                if (folder / name).is_dir():
+                    shutil.move(folder / name, draft / f"old-{name}")
+                (draft / name).replace(folder / name)
+    return description
+
+
+def _convert(agent: Agent[Any], draft: Path, formats: Sequence[Format]) -> None:
+    policy, leaves = agent.policy, agent.layout.leaves
+    names = [leaf.name for leaf in leaves]
+
+    def serve(*arrays: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {OUTPUT: policy.serve(dict(zip(names, arrays, strict=True)))}
+
+    saved_model = str(draft / FILES["saved_model"])
+    try:
+        with native_output_hidden():
+            # tf.saved_model.save does not see Keras 3 weights, and would drop them without a word.
+            archive = keras.export.ExportArchive()
+            archive.track(policy.network)
+            if policy.encoder.normalizer:
+                archive.track(policy.encoder.normalizer.variable)
+            specs = [tf.TensorSpec((None, *leaf.shape), leaf.dtype, leaf.name) for leaf in leaves]
+            archive.add_endpoint("serve", serve, specs)
+            archive.write_out(saved_model, verbose=False)
+            if "tflite" in formats:
+                converter = tf.lite.TFLiteConverter.from_saved_model(saved_model, [SIGNATURE])
+                (draft / FILES["tflite"]).write_bytes(converter.convert())
+    except OSError:
+        raise
+    except Exception as error:  # the converters have many kinds, and no common base
+        raise ExportError(f"The policy cannot be converted: {str(error).strip()[:600]}") from error
+
+
+def _compare(agent: Agent[Any], path: Path, tolerance: float) -> dict[str, Any]:
+    obs, source = _observations(agent)
+    exported = ExportedPolicy(path)
+    exported.check_fits(agent.layout)
+    difference = agent.actions.difference(exported.act(obs), agent.policy.act(obs))
+    if not difference <= tolerance:  # NaN fails too
+        raise ExportError(
+            f"{path.name} differs from the agent by {difference:.3g}, and the tolerance is "
+            f"{tolerance:g}. It was not kept, and any earlier export is as it was."
+        )
+    parts = path.rglob("*") if path.is_dir() else [path]
+    return {
+        "step": agent.steps,
+        "bytes": sum(part.stat().st_size for part in parts if part.is_file()),
+        "difference": difference,
+        "tolerance": tolerance,
+        "compared_on": {"observations": batch_size(obs), "source": source},
+    }
+
+
+def _observations(agent: Agent[Any]) -> tuple[Leaves, str]:
+    if agent.sample.kept:
+        return agent.sample.observations(), "training"
+    return agent.layout.random(host_generator(0, "export"), _RANDOM_OBSERVATIONS), "random"
+
+
+def _kept_files(folder: Path) -> dict[str, Any]:
+    """What policy.json says about the files of earlier exports that are still there."""
+    with contextlib.suppress(StorageError):
+        files = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT).get("files", {})
+        return {name: facts for name, facts in files.items() if (folder / name).exists()}
+    return {}
+
+
+def _describe(agent: Agent[Any], files: dict[str, Any]) -> dict[str, Any]:
+    action, env = agent.policy.act(agent.layout.zeros(1)), agent.task.env
+    wrappers: list[dict[str, Any]] = [{"name": name} for name in env.wrapper]
+    if env.frame_stack > 1:
+        stack = {"frames": env.frame_stack, "axis": -1, "order": "oldest first", "padding": 0}
+        wrappers.append({"name": "frame_stack", **stack})
+    return {
+        "format": DESCRIPTION_FORMAT,
+        "app": agent.settings.app,
+        "tfrl": tfrl.__version__,
+        "signature": SIGNATURE,
+        "inputs": {leaf.name: _tensor(leaf.shape, leaf.dtype) for leaf in agent.layout.leaves},
+        "outputs": {OUTPUT: _tensor(action.shape[1:], action.dtype)},
+        **agent.task.as_json(),
+        "wrappers": wrappers,
+        "files": files,
+    }
+
+
+def _tensor(shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
+    return {"shape": [None, *shape], "dtype": dtype.name}

@@ -1,0 +1,163 @@
+"""The training loop. It logs, evaluates and saves for every agent, and never asks which it has."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfrl.agents.base import Agent
+from tfrl.envs.group import EnvGroup
+from tfrl.envs.inspecting import task_of
+from tfrl.run.checkpoints import Checkpoints
+from tfrl.run.collector import VectorCollector
+from tfrl.run.directory import RunDirectory
+from tfrl.run.evaluation import play
+from tfrl.run.events import Callback, Episode, Evaluation
+from tfrl.run.journal import Journal
+from tfrl.run.progress import Pace, Progress
+from tfrl.run.signals import StopSignal
+from tfrl.settings.run import RunSettings
+from tfrl.spaces.observations import Leaves
+from tfrl.state import Stateful
+
+_RECENT_EPISODES = 10
+_STEPS_BETWEEN_CHART_POINTS = 1_000
+
+
+class _Interrupted(Exception):
+    """A signal came during an evaluation, which the resumed run will make again."""
+
+
+class Loop(Stateful):
+    saved = ("collector", "journal", "seconds", "recent", "best_return", "last_evaluation")
+
+    def __init__(
+        self,
+        agent: Agent[Any],
+        envs: EnvGroup,
+        eval_envs: EnvGroup | None,
+        settings: RunSettings,
+        directory: RunDirectory | None,
+        callbacks: Sequence[Callback],
+    ) -> None:
+        self._agent, self._envs, self._eval_envs = agent, envs, eval_envs
+        self._settings, self._callbacks = settings, callbacks
+        self._checkpoints = directory and Checkpoints(directory)
+        self._signal = StopSignal()
+        self._progress: Progress | None = None
+        self._was_told_to_stop = False
+        self.collector = VectorCollector(agent, envs)
+        title = f"{type(agent).__name__} on {agent.task.env.env or 'an environment'}"
+        self.journal = directory and Journal(directory, title, agent.metrics)
+        self.seconds = 0.0
+        self.recent: list[float] = []
+        self.best_return: float | None = None
+        self.last_evaluation: dict[str, Any] | None = None
+
+    def start(self) -> None:
+        """Comes back to the last checkpoint if there is one, and else begins."""
+        if self._checkpoints and self._checkpoints.restore(self._agent, self):
+            how = self._settings.resume_episode
+            is_simulator = task_of(self._envs).family is not None
+            self.collector.resume(replay=how == "replay" or (how == "auto" and is_simulator))
+        else:
+            self.collector.start()
+
+    def run(self, config: Mapping[str, Any]) -> Evaluation | None:
+        step = self._saved_at = self.collector.step
+        self._started = time.monotonic() - self.seconds
+        self._shown, self._charted = Pace(step), Pace(step)
+        with self._signal.listening(), contextlib.ExitStack() as cleanup:
+            if self.journal:
+                self.journal.start(step, config)
+                cleanup.callback(self.journal.close)
+            if self._settings.progress:
+                self._progress = Progress(step, self._settings.steps)
+                cleanup.callback(self._progress.close)
+            with contextlib.suppress(_Interrupted):
+                self._turn_until_done()
+            self._report(at_end=True)
+            self._save()
+        self._signal.raise_if_received()
+        return _evaluation(self.last_evaluation)
+
+    def _turn_until_done(self) -> None:
+        settings, collector = self._settings, self.collector
+        while self._signal.number is None:
+            step = collector.step
+            if self._eval_envs and _is_due(self._evaluated_at, step, settings.eval_every):
+                self._evaluate()
+            is_last_episode = settings.max_episodes and collector.episodes >= settings.max_episodes
+            if step >= settings.steps or is_last_episode or self._was_told_to_stop:
+                if self._eval_envs and self._evaluated_at != step:
+                    self._evaluate()
+                return
+            if _is_due(self._saved_at, step, settings.checkpoint_every):
+                self._save()
+            for episode in collector.collect():
+                self.recent = [*self.recent, episode.episode_return][-_RECENT_EPISODES:]
+                self._announce(episode)
+            self._report()
+
+    @property
+    def _evaluated_at(self) -> int:
+        return self.last_evaluation["step"] if self.last_evaluation else 0
+
+    def _evaluate(self) -> None:
+        def act(obs: Leaves) -> np.ndarray:
+            if self._signal.number is not None:
+                raise _Interrupted
+            return self._agent.policy.act(obs)
+
+        assert self._eval_envs is not None
+        result = play(act, self._eval_envs, self._settings.eval_episodes, self._agent.settings.seed)
+        result = dataclasses.replace(result, step=self.collector.step)
+        self.last_evaluation = dataclasses.asdict(result)
+        if self.best_return is None or result.mean_return > self.best_return:
+            self.best_return = result.mean_return
+            if self._checkpoints:
+                self._checkpoints.save_best(self._agent)
+        if self._progress:
+            self._progress.evaluated(result)
+        self._announce(result)
+
+    def _announce(self, event: Episode | Evaluation) -> None:
+        if self.journal:
+            self.journal.record(event, time.monotonic() - self._started)
+        for callback in self._callbacks:
+            answer = callback(event)
+            self._was_told_to_stop |= isinstance(answer, bool | np.bool_) and bool(answer)
+        if self._callbacks:
+            self._agent.policy.refresh()  # one of them may have changed the weights
+
+    def _report(self, at_end: bool = False) -> None:
+        step, progress = self.collector.step, self._progress
+        if progress and (at_end or time.monotonic() > self._shown.time + progress.seconds_between):
+            recent = float(np.mean(self.recent)) if self.recent else None
+            progress.show(step, self._shown.speed(step), recent)
+        every = 1 if at_end else _STEPS_BETWEEN_CHART_POINTS
+        if self.journal and _is_due(self._charted.step, step, every):
+            self.journal.chart(step, self._charted.speed(step), self._agent.latest)
+
+    def _save(self) -> None:
+        self._saved_at = self.collector.step
+        if self._checkpoints and self.journal:
+            self.seconds = time.monotonic() - self._started
+            self._checkpoints.save(self.collector.step, self._agent, self)
+            self.journal.draw()
+
+
+def _is_due(last: int, step: int, every: int) -> bool:
+    """Whether a multiple of `every` has passed, so that intervals never stretch."""
+    return every > 0 and last // every < step // every
+
+
+def _evaluation(saved: dict[str, Any] | None) -> Evaluation | None:
+    if saved is None:
+        return None
+    return Evaluation(
+        **{**saved, "returns": tuple(saved["returns"]), "lengths": tuple(saved["lengths"])}
+    )

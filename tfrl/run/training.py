@@ -1,0 +1,111 @@
+"""`train`: checks all that can be checked, and only then makes the run directory and starts."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tfrl.agents.base import Agent
+from tfrl.envs.group import EnvGroup
+from tfrl.envs.inspecting import AnyEnv, members, task_of, twin_of
+from tfrl.envs.vector import as_group
+from tfrl.errors import UsageError, warn
+from tfrl.files import PathLike
+from tfrl.run.checkpoints import KEPT
+from tfrl.run.directory import RunDirectory, refuse_changes
+from tfrl.run.events import Callback, Evaluation
+from tfrl.run.exporting import export
+from tfrl.run.loop import Loop
+from tfrl.settings.run import RunSettings, VectorSettings
+
+
+def train(
+    agent: Agent[Any],
+    env: AnyEnv,
+    steps: int | None = None,
+    run_dir: PathLike | None = None,
+    *,
+    eval_env: AnyEnv | None = None,
+    callbacks: Sequence[Callback] | Callback = (),
+    **settings: Any,
+) -> Evaluation | None:
+    """Trains `agent` for `steps` steps of `env`, and returns the last evaluation.
+
+    Args:
+        agent: The agent, which is changed in place.
+        env: A Gymnasium environment or vector environment.
+        steps: The run's environment steps in all.
+        run_dir: Where the run is written. Without it nothing is.
+        eval_env: A separate environment for evaluation. By default one is made from `env.spec`,
+            and if that cannot be done there is no evaluation.
+        callbacks: Functions that see each `Episode` and `Evaluation`, and return True to stop.
+        **settings: The other settings of a run, such as `resume` and `eval_every`.
+    """
+    task_of(env)
+    RunSettings.refuse_unknown(settings, "train")
+    given = {**settings, "run_dir": run_dir, "preset": agent.settings.preset}
+    if steps is not None:
+        given["steps"] = steps
+    run = RunSettings.picked_from(agent.settings.with_presets(agent.task.family, given))
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    if not all(map(callable, callbacks)):
+        raise UsageError("callbacks must be functions that take an Episode or an Evaluation.")
+    with contextlib.ExitStack() as cleanup:
+        if eval_env is not None:
+            agent.task.check_fits(task_of(eval_env))
+            if members(eval_env) & members(env):
+                raise UsageError("eval_env must be a separate environment, not the training one.")
+        elif run.eval_episodes:
+            try:
+                eval_env = cleanup.enter_context(twin_of(env))
+            except UsageError as error:
+                warn(f"There will be no evaluation: give eval_env, because {error}.")
+        envs = as_group(env)
+        described = {**task_of(env).env.as_json(), **VectorSettings(envs.size).as_json()}
+        return run_training(agent, envs, eval_env, run, described, callbacks)
+
+
+def run_training(
+    agent: Agent[Any],
+    envs: EnvGroup,
+    eval_env: AnyEnv | None,
+    settings: RunSettings,
+    env_settings: Mapping[str, Any],
+    callbacks: Sequence[Callback] = (),
+) -> Evaluation | None:
+    directory = None if settings.run_dir is None else RunDirectory(settings.run_dir)
+    eval_envs = as_group(eval_env) if eval_env is not None and settings.eval_episodes else None
+    agent_settings = dataclasses.replace(agent.settings, compile=agent.mode)
+    config = {**env_settings, **settings.as_json(), **agent_settings.as_json()}
+    agent.start(envs, settings.steps)
+    loop = Loop(agent, envs, eval_envs, settings, directory, callbacks)
+    if directory is None:
+        loop.start()
+        return loop.run(config)
+
+    def is_resumed() -> bool:
+        saved = directory.saved_settings(agent.settings.app, settings.resume)
+        for kind in (type(agent.settings), VectorSettings):
+            refuse_changes(kind, saved, config)
+        if saved and _bare_id(saved["env"]) != _bare_id(config["env"]):
+            raise UsageError(
+                f"env cannot change on resume: the run has {saved['env']!r}, not {config['env']!r}."
+            )
+        return bool(saved)
+
+    is_new = not is_resumed()
+    directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps))
+    if is_new:  # an environment that fails at its first reset leaves no directory behind
+        loop.start()
+    with directory.locked():
+        if is_resumed():  # asked again, now that no other process can be writing
+            loop.start()
+        directory.write_config(agent.settings.app, config)
+        result = loop.run(config)
+        if settings.export:
+            export(agent, directory.export)
+    return result
+
+
+def _bare_id(env: str | None) -> str:
+    return (env or "").rpartition(":")[2]

@@ -1,0 +1,100 @@
+"""The settings that every agent has, and those of every off-policy agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from tfrl.errors import UsageError, suggestion
+from tfrl.settings.fields import Settings, setting
+
+Presets = Mapping[str, Mapping[str, Any]]
+GoalStrategy = Literal["future", "final", "prefix"]
+
+
+@dataclass(frozen=True)
+class AgentSettings(Settings):
+    app: ClassVar[str]
+    """The name of the agent's app, which a run directory records."""
+    acts_in: ClassVar[Literal["continuous", "discrete"]]
+    presets: ClassVar[Presets] = {}
+    family_presets: ClassVar[Presets] = {}
+    """Values that apply by themselves to a family of environments."""
+
+    seed: int = setting(0, "Seeds everything: the same command gives the same run.", at_least=0)
+    preset: str | None = setting(None, "A named set of values.")
+    compile: Literal["auto", "xla", "graph", "eager"] = setting(
+        "auto",
+        "auto is xla unless a layer does not support it. eager is for a debugger.",
+        may_change=True,
+    )
+    hidden: tuple[int, ...] = setting(
+        (256, 256), "Units in each hidden layer.", at_least=1, at_most=16_384
+    )
+    batch_size: int = setting(256, "Rows in an update.", at_least=1, at_most=65_536)
+    learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
+    gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
+    normalize_obs: bool = setting(
+        False, "Scale observations by their running mean and deviation. Exported with the policy."
+    )
+
+    @classmethod
+    def with_presets(cls, family: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
+        """`given`, over its named preset, over the preset of the environment's family."""
+        name = str(given.get("preset") or "").strip().lower()
+        if name and name not in cls.presets:
+            known = f"It has: {', '.join(cls.presets)}." if cls.presets else "It has none."
+            raise UsageError(
+                f"{cls.app} has no preset {name!r}.{suggestion(name, cls.presets)} {known}"
+            )
+        for_family = cls.family_presets.get(family or "", {})
+        return {**for_family, **cls.presets.get(name, {}), **given, "preset": name or None}
+
+
+@dataclass(frozen=True)
+class OffPolicySettings(AgentSettings):
+    warmup_steps: int = setting(5_000, "Random steps before learning starts.", at_least=0)
+    train_every: int | Literal["episode"] = setting(
+        50, "Steps between learning calls, or episode to learn after each one.", at_least=1
+    )
+    updates_per_step: float = setting(
+        1.0, "Updates for each environment step. 0.25 is one in four.", above=0, at_most=1000
+    )
+    updates_per_call: int | None = setting(
+        None,
+        "A fixed number of updates in a learning call, in place of updates_per_step.",
+        at_least=1,
+        at_most=1_000_000,
+    )
+    epsilon: float = setting(0.0, "The chance of a random action.", at_least=0, at_most=1)
+    epsilon_final: float | None = setting(
+        None, "What epsilon falls to. By default it stays.", at_least=0, at_most=1
+    )
+    epsilon_steps: int | None = setting(
+        None, "Steps over which epsilon falls. By default, the run's.", at_least=1
+    )
+    replay_capacity: int = setting(1_000_000, "Rows that the replay buffer keeps.", at_least=1)
+    n_step: int = setting(1, "Rewards summed into a target.", at_least=1, at_most=1000)
+    sampler: Literal["uniform", "prioritized", "buckets"] = setting(
+        "uniform", "How rows are drawn from the replay buffer."
+    )
+    priority_alpha: float = setting(
+        0.6, "prioritized: the power of a row's error that gives its chance.", at_least=0, at_most=1
+    )
+    priority_beta: float = setting(
+        0.4,
+        "prioritized: the bias correction, which rises to 1 over the run.",
+        at_least=0,
+        at_most=1,
+    )
+    bucket_threshold: float = setting(0.0, "buckets: rewards above this form the upper bucket.")
+    bucket_share: float = setting(
+        0.5, "buckets: the upper bucket's share of a batch.", at_least=0, at_most=1
+    )
+    hindsight: GoalStrategy | None = setting(
+        None, "Relabel goals with ones that the episode reached. Needs a goal environment."
+    )
+    n_goals: int = setting(4, "hindsight: relabelled rows for each real one.", at_least=1)
+
+    def check(self) -> None:
+        if self.epsilon_steps is not None and self.epsilon_final is None:
+            raise UsageError("epsilon_steps needs epsilon_final, the value that epsilon falls to.")

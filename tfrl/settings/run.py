@@ -1,0 +1,73 @@
+"""The settings of a run that do not depend on its agent."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tfrl.errors import UsageError
+from tfrl.settings.fields import Settings, setting
+
+ResumeEpisode = Literal["auto", "replay", "restart"]
+Checkpoint = Literal["last", "best"]
+
+
+@dataclass(frozen=True)
+class EnvSettings(Settings):
+    """How to make one environment."""
+
+    env: str | None = setting(None, "A Gymnasium id. module:Id imports the module first.")
+    env_kwargs: dict[str, Any] = setting({}, "A JSON object of arguments for the environment.")
+    max_episode_steps: int | None = setting(
+        None, "A time limit in place of the environment's own.", at_least=1
+    )
+    frame_stack: int = setting(
+        1, "Observations that the agent sees at once.", at_least=1, at_most=64
+    )
+    wrapper: tuple[str, ...] = setting((), "A wrapper, as module:callable. May be repeated.")
+    render: bool = setting(False, "Show the environment in a window.", may_change=True)
+
+
+@dataclass(frozen=True)
+class VectorSettings(Settings):
+    num_envs: int = setting(1, "Copies of the environment.", at_least=1, at_most=4096)
+    vector: Literal["sync", "async"] = setting(
+        "sync", "Run the copies in this process, or each in its own.", may_change=True
+    )
+
+
+@dataclass(frozen=True)
+class RunSettings(Settings):
+    steps: int = setting(
+        100_000, "Environment steps in all, summed over the copies.", at_least=1, may_change=True
+    )
+    max_episodes: int | None = setting(
+        None, "End the run after this many episodes.", at_least=1, may_change=True
+    )
+    run_dir: str | None = setting(
+        None,
+        "Where the run is written. The apps default to runs/<app>-<env>-s<seed>-<time>.",
+        may_change=True,
+    )
+    resume: bool = setting(
+        False, "Go on from the last checkpoint, or start if there is none.", may_change=True
+    )
+    resume_episode: ResumeEpisode = setting(
+        "auto",
+        "How the episode under way comes back. replay repeats its actions, which would move a "
+        "real robot, so auto does that only for the simulators that tfrl installs.",
+        may_change=True,
+    )
+    eval_every: int = setting(
+        10_000, "Steps between evaluations. 0: only at the end.", at_least=0, may_change=True
+    )
+    eval_episodes: int = setting(
+        10, "Episodes in an evaluation. 0: never evaluate.", at_least=0, may_change=True
+    )
+    checkpoint_every: int = setting(
+        25_000, "Steps between checkpoints. 0: only at the end.", at_least=0, may_change=True
+    )
+    export: bool = setting(True, "End the run by writing export/.", may_change=True)
+    progress: bool = setting(True, "Show progress on standard error.", may_change=True)
+
+    def check(self) -> None:
+        if self.resume and self.run_dir is None:
+            raise UsageError("resume needs run_dir, the run to go on with.")

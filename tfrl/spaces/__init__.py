@@ -1,0 +1,1 @@
+"""Gymnasium's spaces, as agents, checkpoints and exports need them."""

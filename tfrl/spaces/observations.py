@@ -1,0 +1,120 @@
+"""Any observation as a flat dict of named arrays, the one form used inside tfrl."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from tfrl.errors import UsageError
+
+Leaves = dict[str, np.ndarray]
+PLAIN_NAME = "observation"
+
+
+class Leaf(NamedTuple):
+    name: str
+    path: tuple[str | int, ...]
+    space: spaces.Space[Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def pick(self, observation: Any) -> np.ndarray:
+        try:
+            for key in self.path:
+                observation = observation[key]
+            return np.array(observation, self.dtype)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise UsageError(
+                f"An observation does not match its space: {self.name} should be {self.space} "
+                f"({type(error).__name__}: {error})."
+            ) from None
+
+
+class ObservationLayout:
+    """The arrays of an observation space. Dict keys are sorted, and floats are float32."""
+
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self.leaves = list(_leaves_of(space, ()))
+        names = [leaf.name for leaf in self.leaves]
+        if not names or len(set(names)) < len(names):
+            raise UsageError(f"The observation space needs parts with distinct names, not {names}.")
+
+    def split(self, observation: Any, leading: tuple[int, ...] = ()) -> Leaves:
+        """A copy of an observation, or of a batch with the `leading` axes, checked for shape."""
+        arrays = {}
+        for leaf in self.leaves:
+            array = arrays[leaf.name] = leaf.pick(observation)
+            if array.shape != leading + leaf.shape:
+                raise UsageError(
+                    f"An observation does not match its space: {leaf.name} has shape "
+                    f"{array.shape}, and the space declares {leaf.shape}."
+                )
+        return arrays
+
+    def split_one_or_batch(self, observation: Any) -> tuple[Leaves, bool]:
+        """A batch, and whether `observation` was one already."""
+        first = self.leaves[0]
+        shape = first.pick(observation).shape
+        if len(shape) == len(first.shape) + 1:
+            return self.split(observation, shape[:1]), True
+        return stack([self.split(observation)]), False
+
+    def zeros(self, count: int) -> Leaves:
+        return {leaf.name: np.zeros((count, *leaf.shape), leaf.dtype) for leaf in self.leaves}
+
+    def random(self, generator: np.random.Generator, count: int) -> Leaves:
+        """Observations of the right kind, for checks made before any real one is seen."""
+        return {leaf.name: _random(leaf, generator, count) for leaf in self.leaves}
+
+
+def stack(observations: Sequence[Leaves]) -> Leaves:
+    if len(observations) == 1:
+        return {name: array[None] for name, array in observations[0].items()}
+    return {name: np.array([each[name] for each in observations]) for name in observations[0]}
+
+
+def batch_size(batch: Leaves) -> int:
+    return len(next(iter(batch.values())))
+
+
+def category_range(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> tuple[Any, Any]:
+    """The first value of each category, and the one after its last."""
+    count = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return space.start, space.start + count
+
+
+def _leaves_of(space: spaces.Space[Any], path: tuple[str | int, ...]) -> Iterator[Leaf]:
+    if isinstance(space, spaces.Dict):
+        if not all(isinstance(key, str) for key in space.spaces):
+            raise UsageError(f"The keys of a Dict space must be text, not {list(space.spaces)}.")
+        for key in sorted(space.spaces):
+            yield from _leaves_of(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for number, part in enumerate(space.spaces):
+            yield from _leaves_of(part, (*path, number))
+    elif isinstance(
+        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    ):
+        parts = path if path and isinstance(path[0], str) else (PLAIN_NAME, *path)
+        dtype = np.dtype(space.dtype)
+        if dtype.kind == "f":
+            dtype = np.dtype(np.float32)
+        yield Leaf("_".join(map(str, parts)), path, space, tuple(space.shape or ()), dtype)
+    else:
+        raise UsageError(
+            f"{type(space).__name__} observations are not supported. Use Box, Discrete, "
+            "MultiDiscrete or MultiBinary spaces, or a Dict or Tuple of them."
+        )
+
+
+def _random(leaf: Leaf, generator: np.random.Generator, count: int) -> np.ndarray:
+    shape, space = (count, *leaf.shape), leaf.space
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        values = generator.integers(*category_range(space), size=shape)
+    elif not isinstance(space, spaces.Box) or leaf.dtype.kind == "b":
+        values = generator.integers(2, size=shape)
+    else:
+        spread = 1 if leaf.dtype.kind == "f" else 100
+        values = np.clip(generator.normal(0, spread, shape), space.low, space.high)
+    return values.astype(leaf.dtype)
