@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfrl.agents.ddpg import DDPG
+    from tfrl.agents.replay_ac import ReplayActorCritic
+    from tfrl.agents.sac import SAC
+    from tfrl.agents.td3 import TD3
     from tfrl.envs.making import make_env
     from tfrl.errors import Error, ExportError, StorageError, TrainingError, UsageError
     from tfrl.replay.batch import Batch
@@ -24,6 +27,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DDPG",
+    "SAC",
+    "TD3",
     "Batch",
     "Episode",
     "Error",
@@ -31,6 +36,7 @@ __all__ = [
     "ExportError",
     "Hindsight",
     "Prioritized",
+    "ReplayActorCritic",
     "ReplayBuffer",
     "RewardBuckets",
     "StorageError",
@@ -46,6 +52,9 @@ __all__ = [
 
 _HOMES = {
     "agents.ddpg": ("DDPG",),
+    "agents.replay_ac": ("ReplayActorCritic",),
+    "agents.sac": ("SAC",),
+    "agents.td3": ("TD3",),
     "envs.making": ("make_env",),
     "errors": ("Error", "ExportError", "StorageError", "TrainingError", "UsageError"),
     "replay.batch": ("Batch",),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
 import tensorflow as tf
 
 Mode = Literal["xla", "graph", "eager"]
@@ -49,3 +50,8 @@ def repeat(count: tf.Tensor, body: Callable[[tf.Tensor], None]) -> None:
     tf.while_loop(
         lambda turn: turn < count, advance, (tf.zeros_like(count),), parallel_iterations=1
     )
+
+
+def to_host(tensor: tf.Tensor) -> np.ndarray:
+    """A tensor's values, read-only. On a CPU this makes no copy, where `.numpy()` does."""
+    return np.asarray(memoryview(tensor)) if "CPU" in tensor.backing_device else tensor.numpy()

@@ -9,6 +9,9 @@ from collections.abc import Iterable
 class Error(Exception):
     """The base of every error whose message is written for the user."""
 
+    # AutoGraph lets an error out of a user's tf.function as its own type only if this holds.
+    __init__ = Exception.__init__
+
 
 class UsageError(Error, ValueError):
     """A setting, an environment or an argument that cannot work."""

@@ -3,7 +3,7 @@
 import abc
 import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
@@ -26,7 +26,6 @@ from tfrl.spaces.task import Task
 from tfrl.state import Stateful
 from tfrl.state.walk import holds_state
 
-SettingsT = TypeVar("SettingsT", bound=AgentSettings)
 _EXAMPLES = 5
 
 
@@ -37,7 +36,7 @@ class Choice(NamedTuple):
     extras: Sequence[np.ndarray] = ()
 
 
-class Agent(Stateful, abc.ABC, Generic[SettingsT]):
+class Agent(Stateful, abc.ABC):
     """An agent for the spaces of `env`.
 
     The keyword arguments are its settings, and factories for the networks and optimizers that
@@ -45,11 +44,21 @@ class Agent(Stateful, abc.ABC, Generic[SettingsT]):
     attribute is saved with the agent.
     """
 
-    settings_class: type[SettingsT]
+    settings_class: ClassVar[type[AgentSettings]]
+    settings: AgentSettings
     factory_names: ClassVar[tuple[str, ...]] = ()
     metrics: ClassVar[tuple[str, ...]] = ()
     """What `report` may be given. These are the agent's columns in progress.csv."""
-    saved = ("steps", "horizon", "encoder", "generator", "random", "sample", "reported", "latest")
+    saved: ClassVar[tuple[str, ...]] = (
+        "steps",
+        "horizon",
+        "encoder",
+        "generator",
+        "random",
+        "sample",
+        "reported",
+        "latest",
+    )
 
     def __init__(self, env: AnyEnv | Task, **settings: Any) -> None:
         if keras.backend.backend() != "tensorflow":
@@ -59,7 +68,7 @@ class Agent(Stateful, abc.ABC, Generic[SettingsT]):
         self.task = env if isinstance(env, Task) else task_of(env)
         kind = self.settings_class
         kind.refuse_unknown(settings, type(self).__name__)
-        self.settings: SettingsT = kind.picked_from(kind.with_presets(self.task.family, settings))
+        self.settings = kind.picked_from(kind.with_presets(self.task.family, settings))
         seed = self.settings.seed
         self.actions = actions_for(self.task.action_space, kind.acts_in, kind.app)
         self.layout = ObservationLayout(self.task.observation_space)
@@ -74,7 +83,7 @@ class Agent(Stateful, abc.ABC, Generic[SettingsT]):
         self.latest: dict[str, float] = {}
         """The metrics of the latest update."""
         self._examples = self.layout.random(host_generator(seed, "examples"), _EXAMPLES)
-        self.example_features = self.encoder(tf, self._examples)
+        self.example_features = self.encoder(tf, tf.nest.map_structure(tf.constant, self._examples))
         self._networks: list[keras.Model] = []
         self._recipes: dict[int, tuple[Any, ...]] = {}
 
@@ -120,7 +129,7 @@ class Agent(Stateful, abc.ABC, Generic[SettingsT]):
         return target
 
     def optimizer(self, name: str, network: Any, learning_rate: float) -> keras.Optimizer:
-        """The user's optimizer of this name, or else Adam, for the network's trainable variables."""
+        """The user's optimizer of this name, or else Adam, built for the network."""
         factory = self.factories.get(name, lambda: keras.optimizers.Adam(learning_rate))
         return build_optimizer(name, factory, network)
 

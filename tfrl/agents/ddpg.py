@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import ClassVar
 
 import keras
 import numpy as np
@@ -18,10 +19,11 @@ from tfrl.replay.batch import Batch
 from tfrl.settings.continuous import DDPGSettings
 
 
-class DDPG(OffPolicyAgent[DDPGSettings]):
+class DDPG(OffPolicyAgent):
     """A deterministic actor that climbs a learned Q, for a bounded Box of actions."""
 
-    settings_class = DDPGSettings
+    settings: DDPGSettings
+    settings_class: ClassVar[type[DDPGSettings]] = DDPGSettings
     factory_names = ("actor", "critic", "actor_optimizer", "critic_optimizer")
     metrics = ("critic_loss", "actor_loss")
     critics = 1
@@ -33,7 +35,7 @@ class DDPG(OffPolicyAgent[DDPGSettings]):
         check_squashed("actor", self.actor, self.example_features)
         self.target_actor = self.target_of(self.actor)
         self.actor_optimizer = self.optimizer("actor_optimizer", self.actor, settings.learning_rate)
-        self.critic = QCritic(self, self.critics)
+        self.critic = QCritic(self, settings, self.critics)
         self.noise = Noise(settings.noise, settings.noise_scale)
         return self.actor, as_is
 

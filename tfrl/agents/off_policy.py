@@ -6,14 +6,14 @@ sets priorities, many times over, in one compiled call.
 
 import abc
 import math
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfrl.agents.base import Agent, Choice
 from tfrl.agents.experience import Experience
-from tfrl.compiling import Compiled, repeat, traced
+from tfrl.compiling import Compiled, repeat, to_host, traced
 from tfrl.envs.group import EnvGroup, Step
 from tfrl.envs.inspecting import task_of
 from tfrl.errors import TrainingError, UsageError
@@ -25,13 +25,13 @@ from tfrl.settings.agent import OffPolicySettings
 from tfrl.spaces import array_ops
 from tfrl.spaces.observations import Leaves, batch_size
 
-SettingsT = TypeVar("SettingsT", bound=OffPolicySettings)
 _PRIORITY_FLOOR = 1e-6  # a row with no error must not drop out for good
 _MOST_HOST_BATCHES = 64
 _CONVOLUTIONS = ("Conv", "DepthwiseConv", "SeparableConv")
 
 
-class OffPolicyAgent(Agent[SettingsT]):
+class OffPolicyAgent(Agent):
+    settings: OffPolicySettings
     extra_columns: ClassVar[tuple[str, ...]] = ()
     """Float32 numbers that `explore` stores with each action, in alphabetical order."""
     saved = ("updates",)
@@ -42,9 +42,12 @@ class OffPolicyAgent(Agent[SettingsT]):
         self._experience: Experience | None = None
         super().__init__(env, **settings)
 
-    @abc.abstractmethod
     def behave(self, outputs: np.ndarray) -> np.ndarray:
-        """The exploring actions for the acting network's outputs, in NumPy."""
+        """The exploring actions for the acting network's outputs, in NumPy.
+
+        By default the deterministic ones, which leaves exploring to `epsilon`.
+        """
+        return self.policy.head(array_ops, outputs)
 
     @abc.abstractmethod
     def update(self, batch: Batch) -> tf.Tensor:
@@ -95,7 +98,7 @@ class OffPolicyAgent(Agent[SettingsT]):
         action = self.behave(self.policy.outputs(obs))
         if epsilon:
             at_random = self.generator.random(count) < epsilon
-            action[at_random] = self.actions.random(self.generator, np.count_nonzero(at_random))
+            action[at_random] = self.actions.random(self.generator, int(at_random.sum()))
         return Choice(action)
 
     def observe(self, obs: Leaves, choice: Choice, step: Step) -> None:
@@ -110,7 +113,7 @@ class OffPolicyAgent(Agent[SettingsT]):
         while updates:
             now = min(updates, self._host_batches) if store.rewards_on_host else updates
             counts = np.array([now, self.steps, self.horizon], np.int64)
-            result = np.asarray(memoryview(self._learning_call(counts, *store.take_block())))
+            result = to_host(self._learning_call(counts, *store.take_block()))
             updates -= now
         self.latest = dict(zip(self.metrics, result[: len(self.metrics)].tolist(), strict=True))
         self.policy.load(result[len(self.metrics) + 1 :])
@@ -147,8 +150,8 @@ class OffPolicyAgent(Agent[SettingsT]):
             batches = store.draw(settings.batch_size, self._host_batches, used=updates)
         traced(self._repeat_update, "xla" if self._loops_in_xla else "graph")(updates, batches)
         metrics = tf.stack([self.reported[name] for name in self.metrics])
-        weights = [tf.reduce_sum(0 * w) for w in self.policy.network.trainable_variables]
-        health = tf.add_n([tf.reduce_sum(0 * metrics), *weights])
+        watched = [metrics, *self.policy.network.trainable_variables]
+        health = tf.reduce_sum(0 * tf.concat([tf.reshape(each, [-1]) for each in watched], 0))
         return tf.concat([metrics, [health], self.policy.weights()], 0)
 
     def _repeat_update(self, updates: tf.Tensor, batches: Batch | None) -> None:

@@ -19,8 +19,7 @@ class QCritic(Stateful):
 
     saved = ("networks", "targets", "optimizers")
 
-    def __init__(self, agent: Agent[Any], copies: int) -> None:
-        settings: ActorCriticSettings = agent.settings
+    def __init__(self, agent: Agent, settings: ActorCriticSettings, copies: int) -> None:
         self._agent, self._tau = agent, settings.tau
         default = functools.partial(
             action_value_network, hidden=settings.hidden, layer_norm=settings.layer_norm

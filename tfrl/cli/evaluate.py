@@ -46,7 +46,8 @@ def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, An
         policy.check_fits(layout)
         if (shape := policy.act(layout.zeros(1)).shape[1:]) != env.action_space.shape:
             raise UsageError(f"{path} gives actions of shape {shape}, not {env.action_space}.")
-        return play(policy.act, LocalGroup([env]), settings.episodes, settings.seed)
+        result = play(policy.act, LocalGroup([env]), settings.episodes, settings.seed)
+    return result
 
 
 def _env_settings(saved: EnvSettings, given: dict[str, Any]) -> EnvSettings:

@@ -3,6 +3,9 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
+import math
+import os
 import re
 import shlex
 import time
@@ -19,6 +22,10 @@ from tfrl.settings.agent import AgentSettings
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
 from tfrl.spaces.actions import actions_for
+from tfrl.spaces.observations import ObservationLayout
+from tfrl.spaces.task import Task
+
+_SMALL_PASS = 1_000_000  # multiplications, for a batch through a network
 
 
 def run(app: str, given: dict[str, Any]) -> None:
@@ -42,6 +49,8 @@ def run(app: str, given: dict[str, Any]) -> None:
             )
         else:
             envs = LocalGroup([cleanup.enter_context(make()) for _ in range(vector.num_envs)])
+
+        _choose_threads(agent_settings, task)
 
         from tfrl.run.training import run_training
 
@@ -73,6 +82,15 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
     for each in (EnvSettings, VectorSettings, RunSettings, kind):
         refuse_changes(each, saved, given, prefix="--")
     return {**saved, **given}
+
+
+def _choose_threads(settings: AgentSettings, task: Task) -> None:
+    """For a small network, waking a second thread costs more than that thread saves."""
+    inputs = sum(math.prod(leaf.shape) for leaf in ObservationLayout(task.observation_space).leaves)
+    weights = sum(a * b for a, b in itertools.pairwise((inputs, *settings.hidden)))
+    if weights * settings.batch_size < _SMALL_PASS:
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+        os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
 
 
 def _default_run_dir(agent: AgentSettings, env: EnvSettings) -> str:

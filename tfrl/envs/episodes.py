@@ -32,6 +32,7 @@ class SeededEnv:
         self.env = env
         self._layout = ObservationLayout(env.observation_space)
         self._action_dtype = np.dtype(env.action_space.dtype)
+        self._is_discrete = isinstance(env.action_space, gym.spaces.Discrete)
         self._action_shape = env.action_space.shape or ()
         self._seed = self._episode = self._steps = 0
         self._actions = bytearray()
@@ -46,7 +47,7 @@ class SeededEnv:
         if self._steps < LONGEST_REPLAY:
             self._actions += action.tobytes()
         self._steps += 1
-        given = action.item() if isinstance(self.env.action_space, gym.spaces.Discrete) else action
+        given = action.item() if self._is_discrete else action
         obs, reward, terminated, truncated, info = self.env.step(given)
         self._obs = next_obs = self._layout.split(obs)
         success = None

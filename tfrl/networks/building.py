@@ -16,7 +16,7 @@ Factory = Callable[..., Any]
 def build_network(
     name: str, factory: Factory, arguments: tuple[Any, ...], inputs: Any, outputs: int, seed: int
 ) -> keras.Model:
-    """`factory(*arguments)`, built for `inputs`, for each row of which it gives `outputs` numbers."""
+    """`factory(*arguments)`, which must give `outputs` numbers for each row of `inputs`."""
     if isinstance(factory, keras.Layer) or not callable(factory):
         raise UsageError(f"{name} must be a function that returns a new Keras model.")
     shapes = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), inputs)

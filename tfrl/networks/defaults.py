@@ -15,6 +15,14 @@ _LARGE_IMAGE = 64
 _SMALL_IMAGE = 12
 
 
+class Scalar(keras.Layer):
+    """One trainable number, in the form that optimizers and checkpoints take."""
+
+    def __init__(self, start: float) -> None:
+        super().__init__()
+        self.value = self.add_weight((), keras.initializers.Constant(start))
+
+
 def observation_network(
     features: FeatureShape, outputs: int, hidden: Sequence[int], activation: str | None = None
 ) -> keras.Model:

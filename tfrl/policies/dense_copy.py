@@ -5,6 +5,7 @@ On one observation, a call into TensorFlow costs ten times what such a network's
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,10 +13,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-_ZERO = np.float32(0)
+_ZERO = np.array(0, np.float32)
 _ACTIVATIONS: dict[Any, Callable[[np.ndarray], np.ndarray]] = {
-    keras.activations.linear: lambda x: x,
-    keras.activations.relu: lambda x: np.maximum(x, _ZERO),
+    keras.activations.linear: np.asarray,
+    keras.activations.relu: functools.partial(np.maximum, _ZERO),
     keras.activations.tanh: np.tanh,
     keras.activations.elu: lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, _ZERO))),
     keras.activations.silu: lambda x: x * (0.5 + 0.5 * np.tanh(0.5 * x)),
@@ -94,19 +95,14 @@ def _is_known(layer: Any) -> bool:
 
 def _steps_of(layer: keras.Layer, weights: list[np.ndarray]) -> list[Callable[..., np.ndarray]]:
     if isinstance(layer, keras.layers.Dense):
-        return [functools.partial(_affine, *weights), _ACTIVATIONS[layer.activation]]
+        kernel, *bias = weights
+        shift = [functools.partial(np.add, row[None]) for row in bias]
+        return [operator.methodcaller("dot", kernel), *shift, _ACTIVATIONS[layer.activation]]
     if isinstance(layer, keras.layers.LayerNormalization):
         return [functools.partial(_layer_norm, layer.epsilon, *weights)]
     if isinstance(layer, keras.layers.ReLU):
         return [_ACTIVATIONS[keras.activations.relu]]
     return [_ACTIVATIONS[layer.activation]] if isinstance(layer, keras.layers.Activation) else []
-
-
-def _affine(kernel: np.ndarray, *bias_and_x: np.ndarray) -> np.ndarray:
-    result = bias_and_x[-1].dot(kernel)
-    if len(bias_and_x) > 1:
-        result += bias_and_x[0]
-    return result
 
 
 def _layer_norm(epsilon: float, scale: np.ndarray, shift: np.ndarray, x: np.ndarray) -> np.ndarray:

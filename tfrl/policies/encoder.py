@@ -38,8 +38,14 @@ class Encoder(Stateful):
         width = numbers + sum(len(values) for _, values in self._categories.values())
         shapes = [_image_shape(leaf) for leaf in self._images] + ([(width,)] if others else [])
         self.shape: FeatureShape = shapes if len(shapes) > 1 else shapes[0]
+        # One float vector is the usual case, and the one where each microsecond shows.
+        first, *rest = layout.leaves
+        is_plain = not rest and len(first.shape) == 1 and first.dtype == np.float32
+        self._plain = first.name if is_plain else None
 
     def __call__(self, ops: Ops, obs: Mapping[str, Array]) -> Any:
+        if self._plain:
+            return self.normalizer(ops, obs[self._plain]) if self.normalizer else obs[self._plain]
         vectors = []
         if self._numbers:
             numbers = self._flat_numbers(ops, obs)
@@ -54,7 +60,9 @@ class Encoder(Stateful):
 
     def learn_from(self, obs: Leaves) -> None:
         if self.normalizer:
-            self.normalizer.update(self._flat_numbers(array_ops, obs))
+            self.normalizer.update(
+                obs[self._plain] if self._plain else self._flat_numbers(array_ops, obs)
+            )
 
     def publish(self) -> None:
         if self.normalizer:

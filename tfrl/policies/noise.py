@@ -7,6 +7,7 @@ import numpy as np
 from tfrl.state import Stateful
 
 _OU_PULL = 0.15  # theta in Lillicrap et al. 2016
+_LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)  # quicker than Python numbers
 
 
 class Noise(Stateful):
@@ -16,7 +17,7 @@ class Noise(Stateful):
 
     def __init__(self, kind: str, scale: float) -> None:
         self._memory = 1 - _OU_PULL if kind == "ou" else 0.0
-        self._scale = scale
+        self._scale = np.array(scale, np.float32)
         self.level = np.zeros((0, 0), np.float32)
 
     def added_to(self, action: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -25,7 +26,7 @@ class Noise(Stateful):
             if self.level.shape == action.shape:
                 noise += self._memory * self.level
             self.level = noise
-        return np.minimum(np.maximum(action + noise, -1), 1)
+        return np.minimum(np.maximum(action + noise, _LOW), _HIGH)
 
     def reset(self, envs: Sequence[int]) -> None:
         self.level[[env for env in envs if env < len(self.level)]] = 0

@@ -30,8 +30,8 @@ class Normalizer(Stateful):
     def update(self, rows: np.ndarray) -> None:
         before = rows - self.mean
         self.count += len(rows)
-        self.mean = self.mean + before.sum(axis=0) / self.count
-        self.squares = self.squares + (before * (rows - self.mean)).sum(axis=0)
+        self.mean += _total(before) / self.count
+        self.squares += _total(before * (rows - self.mean))
         self.after_restore()
 
     def after_restore(self) -> None:
@@ -49,6 +49,10 @@ class Normalizer(Stateful):
 
     def _current(self) -> np.ndarray:
         if self._moments is None:
-            scale = (np.maximum(self.variance, 0) + _VARIANCE_FLOOR) ** -0.5
+            scale = 1 / np.sqrt(np.maximum(self.variance, _VARIANCE_FLOOR))
             self._moments = np.array([self.mean, scale], np.float32)
         return self._moments
+
+
+def _total(rows: np.ndarray) -> np.ndarray:
+    return rows[0] if len(rows) == 1 else rows.sum(axis=0)

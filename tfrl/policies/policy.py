@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfrl.compiling import Compiled, Mode
+from tfrl.compiling import Compiled, Mode, to_host
 from tfrl.policies.dense_copy import DenseCopy
 from tfrl.policies.encoder import Encoder
 from tfrl.spaces import array_ops
@@ -21,6 +21,10 @@ Head = Callable[[Ops, Array], Array]
 
 def as_is(ops: Ops, outputs: Array) -> Array:
     return outputs
+
+
+def most_likely(ops: Ops, logits: Array) -> Array:
+    return ops.argmax(logits, 1)
 
 
 class Policy:
@@ -75,7 +79,7 @@ class Policy:
         """Catches up with weights that were changed in any other way."""
         self.encoder.publish()
         if self._copy is not None:
-            self._copy.load(np.asarray(memoryview(self._read_weights())))
+            self._copy.load(to_host(self._read_weights()))
 
     def _outputs(self, obs: Mapping[str, Any]) -> tf.Tensor:
         return tf.cast(self.network(self.encoder(tf, obs), training=False), tf.float32)

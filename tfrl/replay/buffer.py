@@ -127,7 +127,7 @@ class ReplayBuffer:
     def sample_tf(self, batch_size: int, batches: int | None = None) -> Batch:
         """`sample`, compiled. It may be called inside a `tf.function` too."""
         if not tf.executing_eagerly():
-            return self._sample_in_trace(*_sizes(batch_size, batches))
+            return self._sample_in_trace(batch_size, batches)
         store = self._ready()
         if type(batch_size) is not int or (batch_size, batches) not in self._draws:
             sizes = batch_size, batches = _sizes(batch_size, batches)
@@ -226,6 +226,8 @@ class ReplayBuffer:
             kept = np.flatnonzero(_flags(mask, leading, "mask"))
             arrays = [array[kept] for array in arrays]
             envs, *ends = (np.array(values)[kept].tolist() for values in (envs, *ends))
+        if not np.isfinite(rewards := arrays[len(schema.fields) - 1]).all():
+            raise UsageError(f"reward is not finite: {rewards[~np.isfinite(rewards)][0]}.")
         if store is None:  # only now, so that a first row that is refused fixes no shapes
             store = self._store = self._build(schema)
         self._raise_bad_priority()
@@ -246,6 +248,7 @@ class ReplayBuffer:
         self._writes_through = True
         return store
 
+    @tf.autograph.experimental.do_not_convert
     def _sample_in_trace(self, batch_size: int, batches: int | None) -> Batch:
         store = self._ready_for_trace()
         if store.rewards_on_host:
@@ -253,12 +256,13 @@ class ReplayBuffer:
                 "Inside a tf.function, hindsight needs a reward_fn written in TensorFlow, and this "
                 "one cannot be traced. Rewrite it, or call sample_tf outside the function."
             )
-        batch = traced(functools.partial(store.draw, batch_size, batches), "xla")()
+        batch = traced(functools.partial(store.draw, *_sizes(batch_size, batches)), "xla")()
         # After clear(), the trace cannot raise. It returns rows that count for nothing.
         has_rows = tf.reduce_sum(store.ring.spans[:, 1]) > 0
         weight = tf.where(has_rows, batch.weight, 0.0)
         return batch._replace(weight=weight, mask=batch.mask & has_rows)
 
+    @tf.autograph.experimental.do_not_convert
     def _update_priorities_in_trace(self, index: Any, priorities: Any) -> None:
         self._ready_for_trace()
         index, priorities = tf.cast(index, tf.int32), tf.cast(priorities, tf.float32)

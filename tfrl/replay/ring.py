@@ -27,7 +27,7 @@ class Block(NamedTuple):
     next_obs: Sequence[tf.Tensor]
 
     @property
-    def index(self) -> tf.Tensor:  # type: ignore[override]
+    def row(self) -> tf.Tensor:
         return self.places[:, 0]
 
     @property
@@ -56,12 +56,8 @@ class Ring:
             field.path: _variable(field, self._slots, growing=True) for field in schema.observations
         }
 
-    def block_of(self, tensors: Sequence[tf.Tensor]) -> Block:
-        places, spans, *arrays = tensors
-        return Block(places, spans, arrays[: len(self.columns)], arrays[len(self.columns) :])
-
     def write(self, block: Block) -> None:
-        row, closed = block.index, block.places[:, 4]
+        row, closed = block.row, block.places[:, 4]
         for variable, values in zip(self.columns.values(), block.columns, strict=True):
             put(variable, row, values)
         put(self.links, row, block.places[:, 1:3])

@@ -75,7 +75,7 @@ class Store(Stateful):
     ) -> None:
         self.schema, self.shape, self.sampler = schema, shape, sampler
         check_fits(shape.capacity, ring_bytes(schema, shape.capacity))
-        self.relabeller = hindsight and Relabeller(hindsight, schema)
+        self.relabeller = Relabeller(hindsight, schema) if hindsight else None
         self.ring = Ring(schema, shape.envs, shape.length)
         self.ledger = Ledger(shape.envs, shape.length, shape.frame_stack)
         staged_rows = min(staged_rows, max(1, _STAGED_BYTES // schema.row_size))
@@ -95,7 +95,7 @@ class Store(Stateful):
     def stage(
         self,
         envs: Sequence[int],
-        arrays: Sequence[np.ndarray],
+        arrays: Sequence[Any],
         terminated: Sequence[bool],
         truncated: Sequence[bool],
     ) -> None:
@@ -123,9 +123,9 @@ class Store(Stateful):
         return self._staging.take(min(rows, _SMALL_BLOCK) if small else rows)
 
     def write(self, *tensors: tf.Tensor) -> None:
-        block, ring = self.ring.block_of(tensors), self.ring
+        block, ring = self._staging.unpack(*tensors), self.ring
         ring.write(block)
-        index, reward = block.index, block.reward
+        index, reward = block.row, block.reward
         if self.shape.frame_stack > 1:
             # The rows just before the oldest drawable one may have lost their history.
             oldest = tf.range(ring.num_envs) * ring.length + block.spans[:, 0]
@@ -165,7 +165,7 @@ class Store(Stateful):
         if self.relabeller:
             rewards = self.relabeller.rewards(windows, rewards)
         steps, reward, terminated, discount = windows.summed(rewards, self.shape.gamma)
-        values = {
+        values: dict[tuple[str, ...], tf.Tensor] = {
             ("reward",): finished(reward),
             ("terminated",): finished(terminated),
             ("discount",): finished(discount),

@@ -30,7 +30,7 @@ class Checkpoints:
     def newest_first(self) -> list[Path]:
         return sorted(self._folder.glob("step-*.zip"), reverse=True)
 
-    def save(self, step: int, agent: Agent[Any], run: Stateful) -> None:
+    def save(self, step: int, agent: Agent, run: Stateful) -> None:
         path = self._folder / f"step-{step:012}.zip"
         state = {**_describe(agent), "experience": capture(agent.experience), "run": capture(run)}
         write_archive(path, _KIND, FORMAT, state)
@@ -40,10 +40,10 @@ class Checkpoints:
                     old.unlink()
         self._last_good = path
 
-    def save_best(self, agent: Agent[Any]) -> None:
+    def save_best(self, agent: Agent) -> None:
         write_archive(self.best, _KIND, FORMAT, _describe(agent))
 
-    def restore(self, agent: Agent[Any], run: Stateful) -> bool:
+    def restore(self, agent: Agent, run: Stateful) -> bool:
         """Brings back the newest whole state, if there is any."""
         for path, last_hope in _attempts(self.newest_first()):
             with _skipped_if_damaged(last_hope), read_archive(path, _KIND, FORMAT, True) as tree:
@@ -60,9 +60,9 @@ class Checkpoints:
 def load(
     run_dir: PathLike,
     checkpoint: Checkpoint = "last",
-    agent_class: type[Agent[Any]] | None = None,
+    agent_class: type[Agent] | None = None,
     **factories: Any,
-) -> Agent[Any]:
+) -> Agent:
     """The agent of a run, without its replay buffer. Nothing that the run names is imported.
 
     A run with the user's own networks or optimizers needs the same `factories` again, and one of
@@ -85,7 +85,7 @@ def load(
     raise StorageError(f"The run at {directory.path} has {missing}.")
 
 
-def _describe(agent: Agent[Any]) -> Tree:
+def _describe(agent: Agent) -> Tree:
     return {
         "app": agent.settings.app,
         "class": type(agent).__name__,
@@ -96,7 +96,7 @@ def _describe(agent: Agent[Any]) -> Tree:
     }
 
 
-def _shipped_class(tree: Tree) -> type[Agent[Any]]:
+def _shipped_class(tree: Tree) -> type[Agent]:
     entry = AGENTS.get(tree["app"])
     if entry is None or entry.class_name != tree["class"]:
         raise UsageError(

@@ -16,7 +16,7 @@ from tfrl.state import Stateful
 class VectorCollector(Stateful):
     saved = ("step", "episodes", "returns", "lengths", "records")
 
-    def __init__(self, agent: Agent[Any], envs: EnvGroup) -> None:
+    def __init__(self, agent: Agent, envs: EnvGroup) -> None:
         self._agent, self._envs = agent, envs
         self.step = self.episodes = 0
         self.returns, self.lengths = [0.0] * envs.size, [0] * envs.size

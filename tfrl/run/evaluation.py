@@ -1,7 +1,7 @@
 """Plays whole episodes with a deterministic policy."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,8 +22,8 @@ LONGEST_UNLIMITED_EPISODE = 10_000
 _STAGE = " of an evaluation"
 
 
-def evaluate(agent: "Agent[Any]", env: AnyEnv, episodes: int = 10, seed: int = 0) -> Evaluation:
-    """Plays `episodes` episodes in `env`, which may be a vector environment. The agent is unchanged."""
+def evaluate(agent: "Agent", env: AnyEnv, episodes: int = 10, seed: int = 0) -> Evaluation:
+    """Plays episodes in `env`, which may be a vector environment. The agent is unchanged."""
     episodes = checked("episodes", int, episodes, at_least=1)
     agent.task.check_fits(task_of(env))
     agent.policy.refresh()

@@ -33,7 +33,7 @@ _RANDOM_OBSERVATIONS = 64
 
 
 def export(
-    agent: Agent[Any],
+    agent: Agent,
     out: PathLike,
     format: Sequence[Format] | str = FORMATS,
     tolerance: float = TOLERANCE,
@@ -66,7 +66,7 @@ def export(
     return description
 
 
-def _convert(agent: Agent[Any], draft: Path, formats: Sequence[Format]) -> None:
+def _convert(agent: Agent, draft: Path, formats: Sequence[Format]) -> None:
     policy, leaves = agent.policy, agent.layout.leaves
     names = [leaf.name for leaf in leaves]
 
@@ -93,7 +93,7 @@ def _convert(agent: Agent[Any], draft: Path, formats: Sequence[Format]) -> None:
         raise ExportError(f"The policy cannot be converted: {str(error).strip()[:600]}") from error
 
 
-def _compare(agent: Agent[Any], path: Path, tolerance: float) -> dict[str, Any]:
+def _compare(agent: Agent, path: Path, tolerance: float) -> dict[str, Any]:
     obs, source = _observations(agent)
     exported = ExportedPolicy(path)
     exported.check_fits(agent.layout)
@@ -113,7 +113,7 @@ def _compare(agent: Agent[Any], path: Path, tolerance: float) -> dict[str, Any]:
     }
 
 
-def _observations(agent: Agent[Any]) -> tuple[Leaves, str]:
+def _observations(agent: Agent) -> tuple[Leaves, str]:
     if agent.sample.kept:
         return agent.sample.observations(), "training"
     return agent.layout.random(host_generator(0, "export"), _RANDOM_OBSERVATIONS), "random"
@@ -127,7 +127,7 @@ def _kept_files(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _describe(agent: Agent[Any], files: dict[str, Any]) -> dict[str, Any]:
+def _describe(agent: Agent, files: dict[str, Any]) -> dict[str, Any]:
     action, env = agent.policy.act(agent.layout.zeros(1)), agent.task.env
     wrappers: list[dict[str, Any]] = [{"name": name} for name in env.wrapper]
     if env.frame_stack > 1:

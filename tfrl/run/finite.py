@@ -11,8 +11,10 @@ from tfrl.spaces.observations import Leaves
 
 def check_observations(obs: Leaves, step: int, stage: str = "") -> None:
     for name, array in obs.items():
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            raise _not_finite(name, array[~np.isfinite(array)][0], step, stage)
+        # A dot product is the quickest test that NumPy has, but it also fails on overflow.
+        is_suspect = array.dtype.kind == "f" and not math.isfinite(np.vdot(array, array))
+        if is_suspect and (bad := array[~np.isfinite(array)]).size:
+            raise _not_finite(name, bad[0], step, stage)
 
 
 def check_step(outcome: Step, step: int, stage: str = "") -> None:

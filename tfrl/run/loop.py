@@ -36,7 +36,7 @@ class Loop(Stateful):
 
     def __init__(
         self,
-        agent: Agent[Any],
+        agent: Agent,
         envs: EnvGroup,
         eval_envs: EnvGroup | None,
         settings: RunSettings,

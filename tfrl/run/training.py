@@ -20,7 +20,7 @@ from tfrl.settings.run import RunSettings, VectorSettings
 
 
 def train(
-    agent: Agent[Any],
+    agent: Agent,
     env: AnyEnv,
     steps: int | None = None,
     run_dir: PathLike | None = None,
@@ -66,7 +66,7 @@ def train(
 
 
 def run_training(
-    agent: Agent[Any],
+    agent: Agent,
     envs: EnvGroup,
     eval_env: AnyEnv | None,
     settings: RunSettings,

@@ -8,50 +8,56 @@ from tfrl.errors import UsageError
 from tfrl.settings.fields import Settings, setting
 
 Workload = Literal["pong", "cheetah", "sequences", "stacks", "n_step", "priorities"]
-Library = Literal["tfrl", "tfrl_graph", "tfrl_eager", "sb3", "sbx"]
+Library = Literal["tfrl", "tfrl_graph", "tfrl_eager", "tfrl_prioritized", "sb3", "sbx"]
 
 
 @dataclass(frozen=True)
-class ReplayBenchSettings(Settings):
+class BenchSettings(Settings):
+    rounds: int = setting(5, "Turns that each entrant gets. The median is shown.", at_least=1)
+
+    def check(self) -> None:
+        for name in ("workloads", "libraries", "threads", "replay_capacity"):
+            if getattr(self, name, None) == ():
+                raise UsageError(f"{name} must have at least one item.")
+
+
+@dataclass(frozen=True)
+class ReplayBenchSettings(BenchSettings):
     workloads: tuple[Workload, ...] = setting(typing.get_args(Workload), "What to time.")
-    capacity: int | None = setting(
-        None, "Rows in the buffer. By default 1,000 frames, or 1,000,000 vectors.", at_least=16
+    capacity: tuple[int, ...] = setting(
+        (),
+        "Rows in the buffer; several are timed side by side. By default 1,000 frames, or "
+        "1,000,000 vectors.",
+        at_least=16,
     )
     batch_size: int | None = setting(
         None, "Rows in a draw. By default 10 frames, or 256 vectors.", at_least=1, at_most=65_536
     )
     draws: int = setting(1_000, "Batches that each method draws, over all rounds.", at_least=1)
-    batches: int = setting(
-        64, "Batches in one call, where there are many.", at_least=1, at_most=4096
-    )
-    rounds: int = setting(5, "Turns that each method gets. The median is shown.", at_least=1)
+    batches: int = setting(64, "Batches in a call that draws many.", at_least=1, at_most=4096)
     plot: str | None = setting(None, "A .png or .svg file to draw the result in.")
 
     def check(self) -> None:
-        if not self.workloads:
-            raise UsageError("workloads must name at least one.")
+        super().check()
         if self.plot is not None and not self.plot.lower().endswith((".png", ".svg")):
             raise UsageError(f"plot must end in .png or .svg, not {self.plot!r}.")
 
 
 @dataclass(frozen=True)
-class TrainBenchSettings(Settings):
+class TrainBenchSettings(BenchSettings):
     env: str = setting("HalfCheetah-v4", "A Gymnasium id with continuous actions.")
     libraries: tuple[Library, ...] = setting(
-        ("tfrl", "tfrl_eager", "sb3", "sbx"), "What to time. The ratios are those of the first."
+        ("tfrl", "tfrl_eager", "sb3", "sbx"), "What to time. The first is compared with the rest."
     )
     hidden: tuple[int, ...] = setting((256, 256), "Units in each hidden layer.", at_least=1)
     batch_size: int = setting(256, "Rows in an update.", at_least=1)
     train_every: int = setting(50, "Steps between learning calls, and updates in each.", at_least=1)
-    replay_capacity: int = setting(1_000_000, "Rows that the replay buffer keeps.", at_least=1)
-    seconds: float = setting(5.0, "The length of one library's turn.", above=0)
-    rounds: int = setting(5, "Turns that each library gets. The median is shown.", at_least=1)
+    replay_capacity: tuple[int, ...] = setting(
+        (1_000_000,), "Rows that the buffer keeps; several are timed side by side.", at_least=1
+    )
+    seconds: float = setting(4.0, "The length of a turn.", above=0)
     threads: tuple[int, ...] = setting(
-        (1, 0),
-        "Thread counts to try for each library, which is shown at its best. 0 is its default.",
+        (0, 1),
+        "Thread counts to try. Each library is shown at its best. 0 is the library's default.",
         at_least=0,
     )
-
-    def check(self) -> None:
-        if not self.libraries or not self.threads:
-            raise UsageError("libraries and threads must each name at least one.")

@@ -4,7 +4,8 @@ import importlib
 from typing import Any, NamedTuple
 
 from tfrl.settings.agent import AgentSettings
-from tfrl.settings.continuous import DDPGSettings
+from tfrl.settings.continuous import DDPGSettings, SACSettings, TD3Settings
+from tfrl.settings.replay_ac import ReplayActorCriticSettings
 
 
 class Entry(NamedTuple):
@@ -21,5 +22,12 @@ AGENTS = {
     entry.settings.app: entry
     for entry in [
         Entry("DDPG", DDPGSettings, "Train DDPG, for continuous actions."),
+        Entry("TD3", TD3Settings, "Train TD3, for continuous actions."),
+        Entry("SAC", SACSettings, "Train soft actor-critic, for continuous actions."),
+        Entry(
+            "ReplayActorCritic",
+            ReplayActorCriticSettings,
+            "Train an actor-critic from replay, for discrete actions.",
+        ),
     ]
 }

@@ -4,28 +4,26 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from tfrl.settings.agent import OffPolicySettings, Presets
-from tfrl.settings.fields import setting
-
-_FETCH = {
-    "warmup_steps": 1_000,
-    "gamma": 0.95,
-    "normalize_obs": True,
-    "eval_episodes": 50,
-}
+from tfrl.settings.fields import inherited, setting
 
 
 @dataclass(frozen=True)
 class ActorCriticSettings(OffPolicySettings):
     acts_in = "continuous"
-    family_presets: ClassVar[Presets] = {"classic": {"warmup_steps": 1_000}, "fetch": _FETCH}
+    family_presets: ClassVar[Presets] = {
+        "classic": {"warmup_steps": 1_000},
+        "mujoco": {"normalize_obs": True},
+        "fetch": {"normalize_obs": True, "warmup_steps": 1_000, "gamma": 0.95, "eval_episodes": 50},
+    }
 
+    batch_size: int = inherited(OffPolicySettings, "batch_size", 128)
     critic_learning_rate: float | None = setting(
         None, "The critic's step size. By default, learning_rate.", above=0
     )
     tau: float = setting(
         0.005, "How far the target networks move in an update.", above=0, at_most=1
     )
-    layer_norm: bool = setting(False, "Normalise the critic's hidden layers.")
+    layer_norm: bool = setting(True, "Normalise the critic's hidden layers.")
 
 
 @dataclass(frozen=True)
@@ -49,4 +47,29 @@ class DDPGSettings(ActorCriticSettings):
     )
     noise_scale: float = setting(
         0.1, "The noise's deviation, as a share of half the action range.", at_least=0
+    )
+
+
+@dataclass(frozen=True)
+class TD3Settings(DDPGSettings):
+    app = "td3"
+    presets: ClassVar[Presets] = {}
+
+    policy_delay: int = setting(
+        2, "Critic updates for each update of the actor and the targets.", at_least=1
+    )
+    target_noise: float = setting(
+        0.2, "The deviation of the noise on the target's action.", at_least=0
+    )
+    target_noise_clip: float = setting(0.5, "The largest noise on the target's action.", at_least=0)
+
+
+@dataclass(frozen=True)
+class SACSettings(ActorCriticSettings):
+    app = "sac"
+
+    temperature: float = setting(1.0, "The weight of the entropy at the start.", above=0)
+    learn_temperature: bool = setting(True, "Tune the temperature to hold target_entropy.")
+    target_entropy: float | None = setting(
+        None, "For actions in [-1, 1]. By default, minus the number of action dimensions."
     )

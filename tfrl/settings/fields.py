@@ -74,6 +74,12 @@ class Settings:
         return json.loads(json.dumps(dataclasses.asdict(self)))
 
 
+def inherited(parent: type[Settings], name: str, default: Any) -> Any:
+    """A setting of `parent`, with another default."""
+    metadata = parent.__dataclass_fields__[name].metadata
+    return dataclasses.field(default=default, metadata=metadata)
+
+
 def default_of(field: dataclasses.Field[Any]) -> Any:
     return field.default_factory() if callable(field.default_factory) else field.default
 

@@ -13,7 +13,9 @@ class ContinuousActions:
     """A bounded Box, which agents see as a flat vector in [-1, 1]."""
 
     def __init__(self, space: spaces.Box) -> None:
-        low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
+        # As rows, because NumPy is quicker on small arrays when it need not broadcast.
+        low, high = (bound.astype(np.float64).reshape(1, -1) for bound in (space.low, space.high))
+        self._is_unit = bool((low == -1).all() and (high == 1).all())
         self.size = low.size
         self._batch_shape = (-1, *space.shape)
         self._low, self._high = low.astype(np.float32), high.astype(np.float32)
@@ -24,8 +26,9 @@ class ContinuousActions:
         return generator.uniform(-1, 1, (count, self.size)).astype(np.float32)
 
     def to_env(self, ops: Ops, action: Array) -> Array:
-        scaled = action * self._half_range + self._middle
-        clipped = ops.minimum(ops.maximum(scaled, self._low), self._high)
+        if not self._is_unit:
+            action = action * self._half_range + self._middle
+        clipped = ops.minimum(ops.maximum(action, self._low), self._high)
         return ops.reshape(clipped, self._batch_shape)
 
     def difference(self, first: np.ndarray, second: np.ndarray) -> float:
@@ -59,13 +62,17 @@ def actions_for(space: spaces.Space[Any], kind: str, app: str) -> Actions:
     """The actions of `space`, if an agent that acts in spaces of this kind can take them."""
     if kind == "discrete":
         if not isinstance(space, spaces.Discrete):
-            way_out = " For continuous actions, use ddpg." if isinstance(space, spaces.Box) else ""
+            way_out = (
+                " For continuous actions, use sac, td3 or ddpg."
+                if isinstance(space, spaces.Box)
+                else ""
+            )
             raise UsageError(f"{app} needs a Discrete action space, not {space}.{way_out}")
         return DiscreteActions(space)
     if not isinstance(space, spaces.Box) or np.dtype(space.dtype).kind != "f":
         raise UsageError(
             f"{app} needs continuous actions (a Box of floats), and this environment's action "
-            f"space is {space}. Choose a continuous environment, such as Pendulum-v1."
+            f"space is {space}. For discrete actions, use replay_ac."
         )
     largest = np.finfo(np.float32).max
     if not ((space.low > -largest).all() and (space.high < largest).all()):

@@ -1,0 +1,94 @@
+"""Helpers that several test files share."""
+
+import csv
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import tests.toys  # noqa: F401
+import tfrl
+from tfrl.state import Rows, capture
+
+ROOT = Path(__file__).parent.parent
+TINY = {"hidden": (16,), "batch_size": 8, "warmup_steps": 20, "train_every": 10}
+TINY |= {"replay_capacity": 200}
+TINY_FLAGS = ["--hidden=16", "--batch_size=8", "--warmup_steps=20", "--train_every=10"]
+QUIET = {"progress": False, "export": False, "eval_episodes": 0, "resume_episode": "replay"}
+
+
+def tiny(env=None, agent_class=None, **settings):
+    return (agent_class or tfrl.DDPG)(env or gym.make("Match-v0"), **{**TINY, **settings})
+
+
+def train(agent, env, steps, run_dir=None, **settings):
+    return tfrl.train(agent, env, steps, run_dir, **{**QUIET, **settings})
+
+
+def command(app, *flags):
+    return [sys.executable, "-m", f"apps.{app}", *map(str, flags)]
+
+
+def user_environment():
+    """That of a user's shell: it does not quieten TensorFlow."""
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("TF_")}
+    return {**variables, "PYTHONPATH": str(ROOT)}
+
+
+def run(arguments, cwd, check=True):
+    done = subprocess.run(
+        arguments, cwd=cwd, env=user_environment(), capture_output=True, text=True, timeout=900
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def rows(path, without=("seconds",)):
+    with Path(path).open(newline="") as file:
+        return [{k: v for k, v in row.items() if k not in without} for row in csv.DictReader(file)]
+
+
+def flat_state(value):
+    """Every saved value of a live object, by its path."""
+    return flat_tree(capture(value))
+
+
+def flat_tree(tree, path=""):
+    if not isinstance(tree, dict | list):
+        return {path: tree.whole() if isinstance(tree, Rows) else tree}
+    branches = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    return {k: v for key, branch in branches for k, v in flat_tree(branch, f"{path}/{key}").items()}
+
+
+def differences(first, second):
+    assert first.keys() == second.keys()
+    return [path for path in first if not np.array_equal(first[path], second[path])]
+
+
+def weights(network):
+    return np.concatenate([weight.ravel() for weight in network.get_weights()])
+
+
+def pairs_then_all(options, allowed=lambda case: True):
+    """Every allowed combination. Enough to cover each pair of values run always, the rest slow."""
+    cases = [dict(zip(options, each, strict=True)) for each in itertools.product(*options.values())]
+    cases = list(filter(allowed, cases))
+    pairs = [set(itertools.combinations(case.items(), 2)) for case in cases]
+    uncovered, chosen = set().union(*pairs), set()
+    while uncovered:
+        best = max(range(len(cases)), key=lambda number: len(pairs[number] & uncovered))
+        chosen.add(best)
+        uncovered -= pairs[best]
+    return [
+        pytest.param(
+            case,
+            id="-".join(map(str, case.values())),
+            marks=() if number in chosen else pytest.mark.slow,
+        )
+        for number, case in enumerate(cases)
+    ]

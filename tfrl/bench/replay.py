@@ -1,0 +1,109 @@
+"""Times the replay buffer's draws, and its `add`."""
+
+import dataclasses
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfrl.bench.replay_peers import NumpyBuffer, cpprb_draw
+from tfrl.bench.workloads import ALPHA, BETA, GAMMA, WORKLOADS, Case, priorities_for, steps_for
+from tfrl.compiling import to_host
+from tfrl.replay.buffer import ReplayBuffer
+from tfrl.replay.samplers import Prioritized
+from tfrl.settings.benchmarks import ReplayBenchSettings
+
+_ADDS_IN_A_CALL = 512  # so that every turn includes its share of writing the staged rows
+
+
+@dataclasses.dataclass
+class _Method:
+    call: Callable[[], Any]
+    results_per_call: int = 1
+    seconds: list[float] = dataclasses.field(default_factory=list)
+
+    def time(self, results: int) -> float:
+        calls = math.ceil(results / self.results_per_call)
+        start = time.perf_counter()
+        for _ in range(calls):
+            # Reading a value proves that the result is there. As in a training loop, the last
+            # batch lives until the next has been drawn.
+            self.result = self.call()
+            _read(self.result)
+        return (time.perf_counter() - start) / (calls * self.results_per_call)
+
+
+def measure(workload: str, settings: ReplayBenchSettings) -> list[dict[str, Any]]:
+    """For each capacity: microseconds for a batch or a row, and seconds for the first call."""
+    usual = WORKLOADS[workload]
+    cases = [
+        dataclasses.replace(
+            usual, capacity=rows, batch_size=settings.batch_size or usual.batch_size
+        )
+        for rows in settings.capacity or [usual.capacity]
+    ]
+    entrants = [_methods(case, settings.batches) for case in cases]
+    first_calls = [
+        {name: method.time(1) * method.results_per_call for name, method in methods.items()}
+        for methods in entrants
+    ]
+    for _ in range(settings.rounds):
+        for methods in entrants:
+            for method in methods.values():
+                method.time(1)  # the one before has emptied the caches, or left rows staged
+                method.seconds.append(method.time(math.ceil(settings.draws / settings.rounds)))
+    return [
+        {
+            "workload": workload,
+            "capacity": case.capacity,
+            "batch_size": case.batch_size,
+            "microseconds": {n: 1e6 * statistics.median(m.seconds) for n, m in methods.items()},
+            "tracing_seconds": {name: first[name] for name in ("sample_tf", "sample_tf_many")},
+        }
+        for case, methods, first in zip(cases, entrants, first_calls, strict=True)
+    ]
+
+
+def _methods(case: Case, batches: int) -> dict[str, _Method]:
+    sampler = Prioritized(ALPHA, BETA) if case.prioritized else None
+    buffer = ReplayBuffer(
+        case.capacity,
+        case.n_step,
+        GAMMA,
+        case.sequence_length,
+        case.frame_stack,
+        None,
+        sampler,
+        seed=0,
+    )
+    buffer.add(*(column[0] for column in steps_for(dataclasses.replace(case, capacity=1))))
+    buffer.clear()  # that one row has shown whether the capacity fits in memory
+    steps = steps_for(case)
+    buffer.extend(*steps)
+    buffer.update_priorities(np.arange(case.capacity), priorities_for(case))
+    rows = itertools.cycle(list(zip(*(column[:1_000] for column in steps), strict=True)))
+
+    def add() -> None:
+        for row in itertools.islice(rows, _ADDS_IN_A_CALL):
+            buffer.add(*row)
+
+    methods = {
+        "sample": _Method(lambda: buffer.sample(case.batch_size)),
+        "sample_tf": _Method(lambda: buffer.sample_tf(case.batch_size)),
+        "sample_tf_many": _Method(lambda: buffer.sample_tf(case.batch_size, batches), batches),
+        "numpy": _Method(NumpyBuffer(case, steps).draw),
+    }
+    if draw := cpprb_draw(case, steps):
+        methods["cpprb"] = _Method(draw)
+    return {**methods, "add": _Method(add, _ADDS_IN_A_CALL)}
+
+
+def _read(batch: Any) -> None:
+    if isinstance(batch, dict):
+        batch["next_obs"].item(-1)
+    elif batch is not None:
+        to_host(batch.next_obs).item(-1)

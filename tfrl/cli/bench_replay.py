@@ -1,0 +1,19 @@
+"""The bench_replay app."""
+
+import json
+from typing import Any
+
+from tfrl.files import as_path
+from tfrl.settings.benchmarks import ReplayBenchSettings
+
+
+def run(app: str, given: dict[str, Any]) -> None:
+    settings = ReplayBenchSettings(**given)
+
+    from tfrl.bench import replay, replay_report
+
+    results = [each for name in settings.workloads for each in replay.measure(name, settings)]
+    print(replay_report.as_table(results, settings.batches))
+    print(json.dumps({"settings": settings.as_json(), "results": results}))
+    if settings.plot:
+        replay_report.draw(results, settings.batches, as_path(settings.plot))

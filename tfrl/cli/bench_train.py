@@ -1,0 +1,38 @@
+"""The bench_train app."""
+
+import json
+from typing import Any
+
+from tfrl.bench.table import table
+from tfrl.bench.trainers import PEERS
+from tfrl.bench.training import measure
+from tfrl.envs.making import make_env
+from tfrl.errors import require_extra
+from tfrl.settings.benchmarks import TrainBenchSettings
+from tfrl.spaces.actions import actions_for
+
+
+def run(app: str, given: dict[str, Any]) -> None:
+    settings = TrainBenchSettings(**given)
+    for library in settings.libraries:
+        if library in PEERS:
+            require_extra(PEERS[library], "bench", f"Timing {library}")
+    with make_env(settings.env) as env:
+        actions_for(env.action_space, "continuous", "ddpg")
+    results = measure(settings)
+    for result in results:
+        result["ratio"] = results[0]["steps_per_second"] / result["steps_per_second"]
+    header = ["DDPG", "capacity", "threads", "steps/s", "slowest", "fastest", "first / this"]
+    print(table(header, [_row(result) for result in results]))
+    print(json.dumps({"settings": settings.as_json(), "results": results}))
+
+
+def _row(result: dict[str, Any]) -> list[str]:
+    speeds = result["steps_per_second"], min(result["rounds"]), max(result["rounds"])
+    return [
+        result["library"],
+        f"{result['replay_capacity']:,}",
+        str(result["threads"] or "default"),
+        *(f"{speed:,.0f}" for speed in speeds),
+        f"{result['ratio']:.2f}",
+    ]
