@@ -1,0 +1,202 @@
+"""What every agent promises. An agent in the catalog is held to all of it."""
+
+import functools
+import json
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfrl
+from tests.support import differences, flat_state, pairs_then_all, rows, run, tiny, train, weights
+from tfrl.settings.catalog import AGENTS
+
+STEPS = 160
+every_agent = pytest.mark.parametrize("app", AGENTS)
+
+
+def toy(app, env_id="Match-v0"):
+    return gym.make(env_id, discrete=AGENTS[app].settings.acts_in == "discrete")
+
+
+def build(app, env=None, **settings):
+    return tiny(env or toy(app), AGENTS[app].agent_class(), **{"normalize_obs": True, **settings})
+
+
+def whole_state(agent):
+    return flat_state({"agent": agent, "experience": agent.experience})
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """One briefly trained agent of each kind, with its run, which no test may change."""
+
+    @functools.cache
+    def of(app):
+        agent, folder = build(app), tmp_path_factory.mktemp(app)
+        train(agent, toy(app), STEPS, folder, export=True, eval_episodes=2, eval_every=30)
+        return agent, folder
+
+    return of
+
+
+@every_agent
+def test_it_learns_a_toy_task(app):
+    agent = build(
+        app, batch_size=32, hidden=(32, 32), gamma=0.0, learning_rate=3e-3, warmup_steps=200
+    )
+
+    def reward_a_step():
+        result = tfrl.evaluate(agent, toy(app), episodes=20)
+        return result.mean_return / result.mean_length
+
+    assert reward_a_step() < 0.7
+    train(agent, toy(app), 2500)
+    assert reward_a_step() > 0.85
+
+
+@every_agent
+@pytest.mark.parametrize(
+    "sampler", ["uniform", pytest.param("prioritized", marks=pytest.mark.slow)]
+)
+def test_many_updates_in_a_call_equal_the_same_one_by_one(app, sampler):
+    together, apart = (build(app, sampler=sampler) for _ in range(2))
+    for agent in (together, apart):
+        train(agent, toy(app), 15)
+    before = weights(together.policy.network)
+    together.learn(6)
+    for _ in range(6):
+        apart.learn(1)
+    assert differences(whole_state(together), whole_state(apart)) == []
+    assert (before != weights(together.policy.network)).any()
+
+
+@every_agent
+def test_evaluation_and_checkpoints_change_nothing(app, trained):
+    agent = build(app)
+    train(agent, toy(app), STEPS)
+    assert differences(whole_state(agent), whole_state(trained(app)[0])) == []
+
+
+@every_agent
+def test_nothing_is_traced_again(app, monkeypatch):
+    agent = build(app, train_every="episode", sampler="prioritized", epsilon=1, epsilon_final=0)
+    traces, update = [], agent.update
+    monkeypatch.setattr(agent, "update", lambda batch: traces.append(1) or update(batch))
+    train(agent, toy(app), STEPS)  # with episodes, and so learning calls, of many lengths
+    assert len(traces) == 1
+    assert int(agent.updates) > 100
+
+
+@every_agent
+def test_a_loaded_agent_acts_as_it_did(app, trained):
+    agent, folder = trained(app)
+    loaded, observations = tfrl.load(folder), agent.sample.observations()["observation"]
+    assert type(loaded) is type(agent)
+    assert differences(flat_state(loaded), flat_state(agent)) == []
+    np.testing.assert_array_equal(loaded.act(observations), agent.act(observations))
+    assert toy(app).action_space.contains(loaded.act(observations[0]))
+
+
+@every_agent
+def test_a_row_of_weight_zero_gives_no_gradient(app):
+    def after_updates(change):
+        agent = build(app, compile="eager", normalize_obs=False)
+        train(agent, toy(app), 15)
+        agent.experience.store.flush()
+        batch = agent.experience.store.draw(8)
+        is_first = tf.range(8) == 0
+        obs, next_obs = batch.obs["observation"], batch.next_obs["observation"]
+        batch = batch._replace(
+            obs=tf.where(is_first[:, None], obs + change, obs),
+            next_obs=tf.where(is_first[:, None], next_obs + change, next_obs),
+            reward=tf.where(is_first, change, batch.reward),
+            weight=tf.where(is_first, 0.0, 1.0),
+        )
+        for _ in range(2):
+            agent.update(batch)
+            agent.updates.assign_add(1)
+        return {k: v for k, v in flat_state(agent).items() if not k.startswith("/reported")}
+
+    assert differences(after_updates(0.0), after_updates(9.0)) == []
+
+
+OPTIONS = {
+    "app": list(AGENTS),
+    "sampler": ["uniform", "prioritized", "buckets"],
+    "hindsight": [None, "future"],
+    "style": ["plain", "stacked", "episodic"],
+}
+STYLES = {
+    "plain": {"epsilon": 0.5, "epsilon_final": 0.1, "updates_per_step": 0.25},
+    "stacked": {"n_step": 3, "replay_capacity": 60},
+    "episodic": {"train_every": "episode", "compile": "graph"},
+}
+
+
+@pytest.mark.parametrize("case", pairs_then_all(OPTIONS))
+def test_a_resumed_run_equals_one_that_was_never_stopped(case, tmp_path):
+    app, style = case["app"], case["style"]
+    settings = {"sampler": case["sampler"], "hindsight": case["hindsight"], **STYLES[style]}
+    if style == "episodic" and "noise" in AGENTS[app].settings.names():
+        settings["noise"] = "ou"
+
+    def one_env():
+        kwargs = {"discrete": AGENTS[app].settings.acts_in == "discrete"}
+        env_id = "Goals-v0" if case["hindsight"] else "Match-v0"
+        return tfrl.make_env(env_id, kwargs, frame_stack=2 if style == "stacked" else 1)
+
+    def session(folder, **options):
+        env = gym.vector.SyncVectorEnv([one_env] * 3) if style == "stacked" else one_env()
+        agent = build(app, env, **settings)
+        train(agent, env, STEPS, folder, resume=True, checkpoint_every=67, **options)
+        return agent
+
+    whole = session(tmp_path, eval_episodes=2, eval_every=50)
+    state, logs = whole_state(whole), [rows(tmp_path / f) for f in ("progress.csv", "eval.csv")]
+    # As if it had been killed before its last checkpoint, with rows written past the one before.
+    max((tmp_path / "checkpoints").glob("step-*")).unlink()
+    resumed = session(tmp_path, eval_episodes=2, eval_every=50)
+    assert differences(state, whole_state(resumed)) == []
+    assert logs == [rows(tmp_path / name) for name in ("progress.csv", "eval.csv")]
+    assert int(whole.updates) >= 35
+
+
+WITHOUT_TFRL = """
+import json, sys
+sys.modules["tfrl"] = None
+import numpy as np, tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+observations, found = np.array(json.loads(sys.argv[1]), np.float32), []
+for folder in sys.argv[2:]:
+    model = tf.saved_model.load(folder + "/saved_model")
+    lite = Interpreter(folder + "/policy.tflite").get_signature_runner("serving_default")
+    for signature in (model.signatures["serving_default"], lite):
+        found.append(np.asarray(signature(observation=observations)["action"]).tolist())
+print(json.dumps(found))
+"""
+
+
+def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
+    observations = np.random.default_rng(0).uniform(-1, 1, (20, 2)).tolist()
+    folders = [str(trained(app)[1] / "export") for app in AGENTS]
+    done = run([sys.executable, "-c", WITHOUT_TFRL, json.dumps(observations), *folders], tmp_path)
+    expected = [trained(app)[0].act(observations) for app in AGENTS for _ in range(2)]
+    for exported, acted in zip(json.loads(done.stdout), expected, strict=True):
+        np.testing.assert_allclose(exported, acted, atol=1e-5)
+
+
+@every_agent
+def test_seeds_decide_everything_and_agents_leave_each_other_alone(app, trained):
+    first = trained(app)[0]
+    before = whole_state(first)
+    other = build(app, seed=1, compile="eager")
+    train(other, toy(app), 30)
+    assert differences(before, whole_state(first)) == []
+    assert (weights(other.policy.network) != weights(first.policy.network)).mean() > 0.8
+    assert (
+        other.sample.rows["observation"][:30, 0] != first.sample.rows["observation"][:30, 0]
+    ).any()

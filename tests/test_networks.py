@@ -1,0 +1,139 @@
+"""The user's own networks and optimizers."""
+
+import random
+
+import gymnasium as gym
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import tfrl
+from tests.support import differences, flat_state, tiny, train, weights
+
+OBSERVATIONS = np.random.default_rng(0).normal(size=(8, 2)).astype(np.float32)
+
+
+def stack(*makers):
+    return lambda features, size: keras.Sequential(
+        [*(make() for make in makers), layers.Dense(size, "tanh")]
+    )
+
+
+def skipping(features, size):
+    given = keras.Input(features)
+    return keras.Model(given, layers.Dense(size, "tanh")(given + layers.Dense(2)(given)))
+
+
+def twice_through(features, size):
+    given, shared = keras.Input(features), layers.Dense(2, "relu")
+    return keras.Model(given, layers.Dense(size, "tanh")(shared(shared(given))))
+
+
+class Subclassed(keras.Model):
+    def __init__(self, features, size):
+        super().__init__()
+        self.last = layers.Dense(size, "tanh")
+
+    def call(self, x):
+        return self.last(x * x)
+
+
+regularised = stack(lambda: layers.Dense(4), layers.BatchNormalization, lambda: layers.Dropout(0.5))
+
+
+@pytest.mark.parametrize(
+    ("actor", "on_host"),
+    [
+        (None, True),
+        (
+            stack(lambda: layers.Dense(4, use_bias=False), layers.LayerNormalization, layers.ReLU),
+            True,
+        ),
+        (stack(lambda: layers.Dense(4, "silu"), lambda: layers.Activation("elu")), True),
+        (stack(lambda: layers.Dense(4), lambda: layers.ReLU(max_value=6)), False),
+        (regularised, False),
+        (skipping, False),
+        (twice_through, False),
+        (Subclassed, False),
+    ],
+)
+def test_acting_equals_the_keras_model_whatever_its_weights(actor, on_host):
+    agent, generator = tiny(actor=actor), np.random.default_rng(0)
+    assert agent.policy.acts_on_host == on_host
+    agent.actor.set_weights([generator.uniform(0.1, 1, w.shape) for w in agent.actor.weights])
+    np.testing.assert_allclose(agent.act(OBSERVATIONS), agent.actor(OBSERVATIONS), atol=1e-5)
+
+
+def test_acting_follows_learning():
+    agent = tiny()
+    train(agent, gym.make("Match-v0"), 40)
+    acted = agent.policy.act({"observation": OBSERVATIONS})
+    np.testing.assert_allclose(acted, agent.actor(OBSERVATIONS), atol=1e-6)
+
+
+def test_acting_on_the_same_batch_sizes_again_adds_no_trace():
+    agent, traces = tiny(actor=Subclassed), []
+    for _ in range(2):
+        for size in (1, 3, 8):
+            agent.act(OBSERVATIONS[:size])
+        traces.append(agent.policy.traces)
+    assert traces == [3, 3]
+
+
+def test_a_run_with_batch_norm_and_dropout_is_seeded_resumed_loaded_and_exported(tmp_path):
+    own = {"actor": regularised, "actor_optimizer": lambda: keras.optimizers.RMSprop(1e-2)}
+    state = random.getstate()
+    whole = tiny(tau=1, **own)
+    assert random.getstate() == state
+    np.testing.assert_array_equal(weights(whole.target_actor), weights(whole.actor))
+    train(whole, gym.make("Match-v0"), 60)
+    assert whole.target_actor.layers[1].moving_mean.numpy().all()
+    np.testing.assert_array_equal(weights(whole.target_actor), weights(whole.actor))
+
+    for steps in (35, 60):
+        train(tiny(tau=1, **own), gym.make("Match-v0"), steps, tmp_path, resume=True, export=True)
+    assert differences(flat_state(tfrl.load(tmp_path, **own)), flat_state(whole)) == ["/horizon"]
+    with pytest.raises(
+        tfrl.UsageError, match=r"tfrl.load\(run_dir, actor=..., actor_optimizer=...\)"
+    ):
+        tfrl.load(tmp_path)
+    with pytest.raises(tfrl.StorageError, match=r"does not fit: agent\.actor"):
+        tfrl.load(tmp_path, **{**own, "actor": skipping})
+
+
+def test_a_regularizer_counts():
+    def penalised(features, size):
+        return keras.Sequential(
+            [layers.Dense(size, "tanh", kernel_regularizer=keras.regularizers.L2(1e3))]
+        )
+
+    agent = tiny(actor=penalised, learning_rate=0.01)
+    train(agent, gym.make("Match-v0"), 300)
+    assert np.abs(agent.actor.get_weights()[0]).max() < 0.01
+
+
+SHARED = keras.Sequential([layers.Dense(1, "tanh")])
+
+
+@pytest.mark.parametrize(
+    ("factories", "message"),
+    [
+        (
+            {"actor": lambda features, size: stack()(features, 3)},
+            r"must return shape \(5, 1\), not \(5, 3\)",
+        ),
+        ({"actor": lambda features, size: skipping((2, 2), size)}, "cannot take inputs of shape"),
+        ({"actor": lambda features, size: keras.Sequential([layers.Dense(1)])}, "End it with tanh"),
+        ({"actor": SHARED}, "must be a function that returns a new Keras model"),
+        ({"actor": lambda features, size: SHARED}, "must make new layers"),
+        ({"actor": lambda: SHARED}, r"called with the arguments \(\(2,\), 1\)"),
+        ({"critic": lambda features, size: None}, "must return a keras.Model"),
+        ({"critic_optimizer": keras.optimizers.Adam()}, "must be a function"),
+        ({"critic_optimizer": lambda: "adam"}, "must return a new keras.Optimizer"),
+        ({"hiden": (3,)}, "Did you mean hidden"),
+    ],
+)
+def test_what_cannot_work_is_refused_when_the_agent_is_built(factories, message):
+    with pytest.raises(tfrl.UsageError, match=message):
+        tiny(**factories)
