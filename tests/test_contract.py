@@ -118,7 +118,7 @@ def test_a_row_of_weight_zero_gives_no_gradient(app):
         for _ in range(2):
             agent.update(batch)
             agent.updates.assign_add(1)
-        return {k: v for k, v in flat_state(agent).items() if not k.startswith("/reported")}
+        return flat_state(agent)
 
     assert differences(after_updates(0.0), after_updates(9.0)) == []
 

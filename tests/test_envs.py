@@ -7,9 +7,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 import tfrl
 from tests.support import tiny, train
-from tests.toys import Counter, Faulty, Goals, Match, doubled
+from tests.toys import Counter, Faulty, Goals, Match, Spaces, doubled
 from tfrl.envs.frame_stack import FrameStack
-from tfrl.envs.inspecting import reward_function
+from tfrl.envs.inspecting import reward_function, twin_of
 from tfrl.envs.vector import as_group
 from tfrl.envs.workers import WorkerGroup
 
@@ -133,3 +133,17 @@ def test_make_env_applies_everything_in_order():
 @pytest.mark.parametrize("env_id", ["ALE/Pong-v5", "FetchReach-v4", "LunarLander-v3"])
 def test_known_families_need_no_import(env_id):
     assert tfrl.make_env(env_id).spec.id == env_id
+
+
+def test_a_channel_first_image_is_stacked_along_its_channels():
+    env = FrameStack(Spaces(gym.spaces.Box(0, 255, (3, 8, 9), np.uint8)), 2)
+    stack, _ = env.reset(seed=0)
+    frame, _ = env.env.reset(seed=0)
+    assert stack.shape == env.observation_space.shape == (8, 9, 6)
+    assert stack[4, 5].tolist() == [0, 0, 0, *frame[:, 4, 5]]
+
+
+def test_the_twin_of_a_native_vector_environment_is_the_same_task():
+    twin = twin_of(gym.make_vec("CartPole-v1", 2, max_episode_steps=20, sutton_barto_reward=True))
+    twin.reset(seed=0)
+    assert (twin.spec.max_episode_steps, twin.step(0)[1]) == (20, 0)

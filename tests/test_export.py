@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import gymnasium as gym
 import keras
@@ -74,3 +75,11 @@ def test_a_layer_that_cannot_be_converted_is_an_error(tmp_path):
     with pytest.raises(tfrl.ExportError, match="cannot be converted"):
         tfrl.export(tiny(gym.make("Match-v0"), actor=actor, compile="graph"), tmp_path)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_file_of_another_policy_is_no_longer_listed(exported, tmp_path):
+    shutil.copytree(exported[1], tmp_path, dirs_exist_ok=True)
+    other = tiny(tfrl.make_env("Match-v0", frame_stack=2))
+    with pytest.warns(UserWarning, match="saved_model holds another policy"):
+        assert list(tfrl.export(other, tmp_path, "tflite")["files"]) == ["policy.tflite"]
+    assert (tmp_path / "saved_model").exists()

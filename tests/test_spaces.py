@@ -21,11 +21,13 @@ from tfrl.spaces.serial import space_from_json, space_to_json
 UNEVEN = spaces.Box(np.float32([0, -100]), np.float32([1, 300]))
 OBSERVATIONS = {
     "scalar": spaces.Box(-1, 1, (), np.float64),
-    "discrete": spaces.Discrete(3, start=-1),
-    "tuple": spaces.Tuple([spaces.MultiDiscrete([[2, 3], [4, 2]]), spaces.MultiBinary(3)]),
+    "discrete": spaces.Discrete(3, start=-1, dtype=np.int32),
+    "tuple": spaces.Tuple(
+        [spaces.MultiDiscrete([[2, 3], [4, 2]], np.int32), spaces.MultiBinary(3)]
+    ),
     "dict": spaces.Dict(
         [
-            ("Zoom level", spaces.Box(0, 1, (2,), bool)),
+            ("Zoom-Level", spaces.Box(0, 1, (2,), bool)),
             ("a/b", spaces.Box(-np.inf, np.inf, (2, 2))),
             ("arm", spaces.Dict(x=spaces.Box(-3, 3, (1,), np.int32))),
             ("camera", spaces.Box(0, 255, (3, 10, 9), np.uint8)),
@@ -41,7 +43,9 @@ def test_training_loading_and_exporting(name, tmp_path):
     agent = tiny(env, normalize_obs=True)
     train(agent, env, 30, tmp_path, export=True)
     observation = env.observation_space.sample()
-    action = tfrl.load(tmp_path).act(observation)
+    loaded = tfrl.load(tmp_path)
+    loaded.task.check_fits(agent.task)
+    action = loaded.act(observation)
     assert env.action_space.contains(action)
     batch, _ = agent.layout.split_one_or_batch(observation)
     for file in ("policy.tflite", "saved_model"):
@@ -126,3 +130,17 @@ def test_unsupported_spaces(env, message):
 def test_an_observation_of_the_wrong_shape():
     with pytest.raises(tfrl.UsageError, match=r"shape \(3,\), and the space declares \(2,\)"):
         tiny().act([1, 2, 3])
+
+
+def test_actions_stay_inside_a_float64_box():
+    agent = tiny(env := Spaces(UNIT, spaces.Box(-0.1, 0.1, (1,), np.float64)), hidden=())
+    agent.actor.set_weights([np.full((1, 1), 99), np.zeros(1)])
+    assert all(map(env.action_space.contains, agent.act([[-1], [1]])))
+
+
+@pytest.mark.parametrize("keys", [["joint angle"], ["x", "X"]])
+def test_keys_that_cannot_be_exported_are_refused_before_training(keys, tmp_path):
+    env = Spaces(spaces.Dict(dict.fromkeys(keys, UNIT)))
+    with pytest.raises(tfrl.UsageError, match="cannot name the inputs"):
+        train(tiny(env), env, 30, tmp_path / "run", export=True)
+    assert not env.actions

@@ -283,3 +283,46 @@ def test_a_loaded_agent_trains_on_after_filling_a_new_buffer(stopped):
     agent = tfrl.load(stopped)
     train(agent, Spaces(), 30)
     assert (agent.steps, int(agent.updates)) == (62, 10)
+
+
+def test_resume_keeps_the_saved_settings_and_the_environment(tmp_path):
+    def pendulum(**changes):
+        return gym.make("Pendulum-v1", **changes)
+
+    options = {"max_episode_steps": 5}
+    env = pendulum(**options)
+    train(idle(env), env, 40, tmp_path, callbacks=lambda episode: True)
+    for changes, name in (({"g": 1.0}, "env_kwargs"), ({"max_episode_steps": 6}, "max_episode")):
+        with pytest.raises(tfrl.UsageError, match=f"{name}.* cannot change on resume"):
+            train(idle(env), pendulum(**options | changes), 40, tmp_path, resume=True)
+    tfrl.train(agent := idle(env), env, run_dir=tmp_path, resume=True)
+    assert agent.steps == 40
+    assert rows(tmp_path / "eval.csv") == []
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"eval_env": Faulty("reward", 1), "eval_episodes": 1}, tfrl.TrainingError),
+        ({"callbacks": lambda event: 1 / 0}, ZeroDivisionError),
+    ],
+)
+def test_a_failure_in_an_evaluation_or_a_callback_loses_no_training(options, error, tmp_path):
+    env = gym.wrappers.TimeLimit(Match(), 2)
+    with pytest.raises(error):
+        train(idle(), env, 2, tmp_path, **options)
+    assert tfrl.load(tmp_path).steps == 2
+
+
+def test_a_finished_run_without_checkpoints_is_not_started_again(stopped):
+    for path in checkpoints(stopped):
+        path.unlink()
+    (stopped / "export").mkdir()
+    with pytest.raises(tfrl.UsageError, match="lost its checkpoints"):
+        train(idle(Spaces()), Spaces(), 32, stopped, resume=True)
+    assert len(rows(stopped / "progress.csv")) == 6
+
+
+def test_a_run_that_never_learns_says_so():
+    with pytest.warns(TfrlWarning, match="before the agent's first update"):
+        train(tiny(), match(), 20)

@@ -133,10 +133,13 @@ def test_replay_ac_weights_by_a_truncated_ratio(behaviour, ratio):
     env = Spaces(action_space=gym.spaces.Discrete(2))
     networks = {"actor": linear([[0, 0]]), "critic": linear([[3]])}
     agent = with_sgd(tfrl.ReplayActorCritic, env, ratio_clip=2, **networks)
-    error = 1 + 0.5 * 3 * 2 - 3
+    agent.target_critic.set_weights([np.array([[4]])])
+    error = 1 + 0.5 * 4 * 2 - 3
     batch = one_row(np.int64(1), probability=behaviour)
     assert agent.update(batch).numpy() == pytest.approx([error])
-    assert weights(agent.critic) == pytest.approx([3 + RATE * 2 * ratio * error])
+    critic = 3 + RATE * 2 * ratio * error
+    assert weights(agent.critic) == pytest.approx([critic])
+    assert weights(agent.target_critic) == pytest.approx([0.99 * 4 + 0.01 * critic])
     assert weights(agent.actor) == pytest.approx(RATE * ratio * error * np.array([-0.5, 0.5]))
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfrl
 
@@ -83,3 +84,8 @@ def test_a_capacity_past_the_memory_is_refused_with_its_size():
     # 10**8 rows of a megabyte, and a final frame for every hundredth.
     with pytest.raises(tfrl.UsageError, match=r"100,000,000 needs 101\.0 TB"):
         tfrl.ReplayBuffer(10**8).add(frame, 0, 0, frame, False)
+
+
+def test_adding_inside_a_function_is_refused():
+    with pytest.raises(tfrl.UsageError, match="outside the tf\\.function"):
+        tf.function(lambda: tfrl.ReplayBuffer(5).add(**ROW))()

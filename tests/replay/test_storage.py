@@ -63,7 +63,8 @@ def test_memory_is_taken_as_rows_arrive_and_then_stays_level(steps, tmp_path):
 
 @pytest.fixture
 def saved(tmp_path):
-    buffer, frame = tfrl.ReplayBuffer(10_000), np.ones((84, 84), np.uint8)
+    buffer = tfrl.ReplayBuffer(100_000, sampler=tfrl.Prioritized())
+    frame = np.ones((84, 84), np.uint8)
     for _ in range(10):
         buffer.add(frame, 0, 0, frame, False)
     buffer.save(tmp_path / "new folder" / "buffer")

@@ -56,7 +56,6 @@ class Agent(Stateful, abc.ABC):
         "generator",
         "random",
         "sample",
-        "reported",
         "latest",
     )
 
@@ -178,6 +177,7 @@ class Agent(Stateful, abc.ABC):
         return super().saved_names() + self._built
 
     def after_restore(self) -> None:
+        self.report(**{name: self.latest.get(name, 0.0) for name in self.metrics})
         self.policy.refresh()
 
     def _new_network(self, name: str, *recipe: Any) -> keras.Model:

@@ -9,7 +9,7 @@ from tfrl.compiling import Mode
 from tfrl.envs.group import EnvGroup, Step
 from tfrl.envs.inspecting import reward_function, task_of
 from tfrl.replay.hindsight import Hindsight
-from tfrl.replay.samplers import Prioritized, RewardBuckets, Uniform
+from tfrl.replay.samplers import Prioritized, RewardBuckets, Sampler, Uniform
 from tfrl.replay.schema import Schema
 from tfrl.replay.store import Shape, Store
 from tfrl.settings.agent import OffPolicySettings
@@ -87,7 +87,7 @@ class Experience(Stateful):
         return {name: x[..., -(x.shape[-1] // self._frames) :] for name, x in obs.items()}
 
 
-def _sampler(settings: OffPolicySettings) -> Uniform:
+def _sampler(settings: OffPolicySettings) -> Sampler:
     if settings.sampler == "prioritized":
         return Prioritized(settings.priority_alpha, settings.priority_beta)
     if settings.sampler == "buckets":

@@ -10,7 +10,7 @@ from tfrl.losses import td_error, weighted_mean
 from tfrl.networks.building import follow
 from tfrl.networks.defaults import action_value_network
 from tfrl.replay.batch import Batch
-from tfrl.settings.continuous import ActorCriticSettings
+from tfrl.settings.continuous import ContinuousSettings
 from tfrl.state import Stateful
 
 
@@ -19,14 +19,14 @@ class QCritic(Stateful):
 
     saved = ("networks", "targets", "optimizers")
 
-    def __init__(self, agent: Agent, settings: ActorCriticSettings, copies: int) -> None:
+    def __init__(self, agent: Agent, settings: ContinuousSettings, copies: int) -> None:
         self._agent, self._tau = agent, settings.tau
         default = functools.partial(
-            action_value_network, hidden=settings.hidden, layer_norm=settings.layer_norm
+            action_value_network, hidden=settings.hidden, layer_norm=settings.critic_layer_norm
         )
         size, features = agent.actions.size, agent.example_features
         inputs = [features, tf.zeros((len(tf.nest.flatten(features)[0]), size))]
-        rate = settings.critic_learning_rate or settings.learning_rate
+        rate = settings.critic_rate
         self.networks = [agent.network("critic", default, 1, size, inputs) for _ in range(copies)]
         self.targets = [agent.target_of(network) for network in self.networks]
         self.optimizers = [agent.optimizer("critic_optimizer", n, rate) for n in self.networks]

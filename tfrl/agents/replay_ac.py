@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfrl.agents.base import Choice
 from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.losses import td_error, td_target, weighted_mean
+from tfrl.networks.building import follow
 from tfrl.networks.defaults import observation_network
 from tfrl.policies.distributions import categorical, choose_on_host, probabilities_on_host
 from tfrl.policies.policy import Head, most_likely
@@ -34,7 +35,8 @@ class ReplayActorCritic(OffPolicyAgent):
         default = functools.partial(observation_network, hidden=settings.hidden)
         self.actor = self.network("actor", default, self.actions.size)
         self.critic = self.network("critic", default, 1)
-        critic_rate = settings.critic_learning_rate or settings.learning_rate
+        self.target_critic = self.target_of(self.critic)
+        critic_rate = settings.critic_rate
         self.actor_optimizer = self.optimizer("actor_optimizer", self.actor, settings.learning_rate)
         self.critic_optimizer = self.optimizer("critic_optimizer", self.critic, critic_rate)
         return self.actor, most_likely
@@ -48,7 +50,7 @@ class ReplayActorCritic(OffPolicyAgent):
 
     def update(self, batch: Batch) -> tf.Tensor:
         settings = self.settings
-        target = td_target(batch.reward, batch.discount, self.critic(batch.next_obs)[:, 0])
+        target = td_target(batch.reward, batch.discount, self.target_critic(batch.next_obs)[:, 0])
         with tf.GradientTape() as actor_tape, tf.GradientTape() as critic_tape:
             policy = categorical(self.actor(batch.obs, training=True))
             log_prob, entropy = policy.log_prob(batch.action), policy.entropy()
@@ -60,5 +62,6 @@ class ReplayActorCritic(OffPolicyAgent):
             actor_loss = weighted_mean(-gain, batch.weight)
         self.descend(critic_tape, critic_loss, self.critic, self.critic_optimizer)
         self.descend(actor_tape, actor_loss, self.actor, self.actor_optimizer)
+        follow(self.target_critic, self.critic, settings.tau)
         self.report(critic_loss=critic_loss, actor_loss=actor_loss, entropy=tf.reduce_mean(entropy))
         return error

@@ -39,7 +39,7 @@ def train_forever(
             warmup_steps=WARMUP_STEPS,
             replay_capacity=capacity,
             noise_scale=_NOISE,
-            layer_norm=False,
+            critic_layer_norm=False,
             normalize_obs=False,
             **shared,
             **_VARIANTS[library],

@@ -8,7 +8,7 @@ import tfrl
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import LocalGroup
 from tfrl.envs.inspecting import task_of
-from tfrl.envs.making import build_env, registered_id
+from tfrl.envs.making import bare_id, build_env, registered_id
 from tfrl.errors import UsageError
 from tfrl.files import as_path, read_json
 from tfrl.run.directory import RunDirectory
@@ -35,7 +35,8 @@ def run(app: str, given: dict[str, Any]) -> None:
 
 def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, Any]) -> Evaluation:
     if (path / DESCRIPTION).is_file():  # the export folder itself
-        path = next((path / name for name in FILES.values() if (path / name).exists()), path)
+        listed = read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)["files"]
+        path = next((path / name for name in FILES.values() if name in listed), path)
     policy = ExportedPolicy(path)
     described = path.absolute().parent / DESCRIPTION
     task = Task.from_json(read_json(described, DESCRIPTION_FORMAT)) if described.is_file() else None
@@ -54,6 +55,6 @@ def _env_settings(saved: EnvSettings, given: dict[str, Any]) -> EnvSettings:
     """The flags over the saved settings. Arguments saved for another id do not carry over."""
     require_modules_again(saved, given)
     kept = {**saved.as_json(), "render": False}
-    if given.get("env") and registered_id(given["env"]) != (saved.env or "").rpartition(":")[2]:
+    if given.get("env") and registered_id(given["env"]) != bare_id(saved.env):
         kept.update(env_kwargs={}, max_episode_steps=None)
     return EnvSettings.picked_from({**kept, **given})

@@ -8,14 +8,14 @@ import math
 import os
 import re
 import shlex
-import time
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import EnvGroup, LocalGroup
 from tfrl.envs.inspecting import task_of
-from tfrl.envs.making import build_env, registered_id
+from tfrl.envs.making import bare_id, build_env, registered_id
 from tfrl.envs.workers import WorkerGroup
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.settings.agent import AgentSettings
@@ -60,7 +60,10 @@ def run(app: str, given: dict[str, Any]) -> None:
         try:
             result = run_training(agent, envs, spare, settings, described)
         except (KeyboardInterrupt, SystemExit):
-            print(f"Stopped. To go on, add: --run_dir={shlex.quote(values['run_dir'])} --resume")
+            if RunDirectory(values["run_dir"]).config.exists():
+                print(
+                    f"Stopped. To go on, add: --run_dir={shlex.quote(values['run_dir'])} --resume"
+                )
             raise
     outcome = f" Last evaluation: {result.mean_return:,.1f}." if result else ""
     exported = f" The policy is in {Path(values['run_dir']) / 'export'}" if settings.export else ""
@@ -79,8 +82,11 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
         return given
     saved = RunDirectory(settings.run_dir).saved_settings(kind.app, settings.resume)
     require_modules_again(EnvSettings.picked_from(saved), given)
-    for each in (EnvSettings, VectorSettings, RunSettings, kind):
-        refuse_changes(each, saved, given, prefix="--")
+    before, now = (
+        {**each, "env": bare_id(each["env"])} if "env" in each else each for each in (saved, given)
+    )
+    for settings_class in (EnvSettings, VectorSettings, RunSettings, kind):
+        refuse_changes(settings_class, before, now, prefix="--")
     return {**saved, **given}
 
 
@@ -94,7 +100,6 @@ def _choose_threads(settings: AgentSettings, task: Task) -> None:
 
 
 def _default_run_dir(agent: AgentSettings, env: EnvSettings) -> str:
+    now = datetime.now().strftime("%Y%m%d-%H%M%S-%f")  # runs may be launched within one second
     safe_id = re.sub(r"[^\w.-]+", "_", env.env or "")
-    return str(
-        Path("runs") / f"{agent.app}-{safe_id}-s{agent.seed}-{time.strftime('%Y%m%d-%H%M%S')}"
-    )
+    return str(Path("runs") / f"{agent.app}-{safe_id}-s{agent.seed}-{now}")

@@ -14,7 +14,12 @@ def require_modules_again(saved: EnvSettings, given: Mapping[str, Any]) -> None:
     if "wrapper" not in given:
         needed += [f"--wrapper={name}" for name in saved.wrapper]
     if needed:
+        note = (
+            " (for a wrapper with arguments, name a function that passes them)"
+            if saved.wrapper
+            else ""
+        )
         raise UsageError(
             "tfrl imports no module just because a saved file names it. If you trust this one, "
-            f"give it again: {' '.join(needed)}"
+            f"give it again: {' '.join(needed)}{note}"
         )

@@ -7,13 +7,14 @@ import numpy as np
 from gymnasium import spaces
 
 from tfrl.errors import UsageError
-from tfrl.spaces.frames import with_channels
+from tfrl.spaces.frames import is_channel_first, with_channels
 
 
 class FrameStack(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """The last `frames` observations, joined along their last axis.
 
-    The oldest comes first, and those from before the episode's start are zero.
+    The oldest comes first, and those from before the episode's start are zero. Channel-first
+    images come out channel-last.
     """
 
     def __init__(self, env: gym.Env, frames: int) -> None:
@@ -39,16 +40,21 @@ class FrameStack(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if not isinstance(space, spaces.Box):
             raise UsageError(f"frame_stack needs Box observations, or a Dict of them, not {space}.")
         low, high = (
-            np.tile(bound.reshape(with_channels(space.shape)), self.frames)
-            for bound in (space.low, space.high)
+            np.tile(_channels_last(bound), self.frames) for bound in (space.low, space.high)
         )
         zero = np.zeros_like(low)
         return spaces.Box(np.minimum(low, zero), np.maximum(high, zero), dtype=low.dtype.type)
 
 
+def _channels_last(frame: np.ndarray) -> np.ndarray:
+    if is_channel_first(frame.shape):
+        return np.moveaxis(frame, 0, -1)
+    return frame.reshape(with_channels(frame.shape))
+
+
 def _pushed(space: Any, stack: Any, frame: Any) -> Any:
     if isinstance(space, spaces.Dict):
         return {key: _pushed(space[key], stack and stack[key], frame[key]) for key in space}
-    frame = np.asarray(frame, space.dtype).reshape(*space.shape[:-1], -1)
+    frame = _channels_last(np.asarray(frame, space.dtype))
     stack = np.zeros(space.shape, space.dtype) if stack is None else stack
     return np.concatenate([stack[..., frame.shape[-1] :], frame], axis=-1)

@@ -1,5 +1,6 @@
 """What can be learnt from an environment that a user made."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -123,8 +124,15 @@ def _spec(env: gym.Env | VectorEnv) -> EnvSpec | None:
     if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
         return inner.get_attr("spec")[0]
     if isinstance(inner, VectorEnv):
-        return gym.registry.get(inner.spec.id) if inner.spec else None
+        return inner.spec and _one_copy_of(inner.spec)
     return env.spec
+
+
+def _one_copy_of(spec: EnvSpec) -> EnvSpec:
+    """`make_vec` keeps its own arguments among the environment's."""
+    kwargs = {k: v for k, v in spec.kwargs.items() if k not in ("num_envs", "vectorization_mode")}
+    limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)
+    return dataclasses.replace(spec, kwargs=kwargs, max_episode_steps=limit)
 
 
 def _layers(env: Any) -> Iterator[Any]:

@@ -51,6 +51,10 @@ def build_env(settings: EnvSettings) -> gym.Env:
     return FrameStack(env, settings.frame_stack) if settings.frame_stack > 1 else env
 
 
+def bare_id(name: str | None) -> str:
+    return (name or "").rpartition(":")[2]
+
+
 def registered_id(name: str) -> str:
     """The id as Gymnasium spells it, after importing whatever registers it."""
     module, _, wanted = (part.strip() for part in name.rpartition(":"))

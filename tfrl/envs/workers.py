@@ -13,6 +13,7 @@ from tfrl.envs.episodes import SeededEnv
 from tfrl.envs.group import SeededGroup
 from tfrl.errors import Error, TrainingError
 
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _SECONDS_TO_CLOSE = 5
 
 
@@ -61,7 +62,7 @@ class WorkerGroup(SeededGroup):
 
 def _serve(pipe: Any, make: Callable[[], gym.Env]) -> None:
     # A terminal or a scheduler signals every process, and the run needs this one to checkpoint.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     with make() as env, contextlib.suppress(EOFError, ConnectionError):
         seeded = SeededEnv(env)

@@ -11,10 +11,9 @@ from tfrl.networks.defaults import FeatureShape
 from tfrl.policies.normalizer import Normalizer
 from tfrl.spaces import array_ops
 from tfrl.spaces.array_ops import Array, Ops
+from tfrl.spaces.frames import SMALLEST_IMAGE, is_channel_first
 from tfrl.spaces.observations import Leaf, Leaves, ObservationLayout, category_range
 from tfrl.state import Stateful
-
-_SMALLEST_IMAGE = 8
 
 
 class Encoder(Stateful):
@@ -89,18 +88,14 @@ def _one_hot_plan(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
     return owners, values.astype(np.float32)
 
 
-def _is_channel_first(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[0] < min(shape[1:])
-
-
 def _image_shape(leaf: Leaf) -> tuple[int, ...]:
     """Height, width and channels, or nothing if the leaf is no image."""
     shape = leaf.shape
     if len(shape) == 2 and leaf.dtype == np.uint8:
         shape = (*shape, 1)
-    elif _is_channel_first(shape):
+    elif is_channel_first(shape):
         shape = (*shape[1:], shape[0])
-    is_image = len(shape) == 3 and min(shape[:2]) >= _SMALLEST_IMAGE and not _is_category(leaf)
+    is_image = len(shape) == 3 and min(shape[:2]) >= SMALLEST_IMAGE and not _is_category(leaf)
     return shape if is_image else ()
 
 
@@ -109,6 +104,6 @@ def _image(ops: Ops, leaf: Leaf, pixels: Array) -> Array:
     if leaf.dtype == np.uint8:
         # Some environments keep masks of 0 and 1 in bytes.
         image = image * np.float32(1 / max(1, np.max(getattr(leaf.space, "high", 1))))
-    if _is_channel_first(leaf.shape):
+    if is_channel_first(leaf.shape):
         return ops.transpose(image, (0, 2, 3, 1))
     return ops.reshape(image, (-1, *_image_shape(leaf)))

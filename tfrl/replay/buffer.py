@@ -15,7 +15,7 @@ from tfrl.files import PathLike, as_path
 from tfrl.replay.batch import Batch
 from tfrl.replay.compiled_draw import CompiledDraw
 from tfrl.replay.hindsight import Hindsight, RewardFunction
-from tfrl.replay.samplers import SAMPLERS, Uniform
+from tfrl.replay.samplers import SAMPLERS, Sampler, Uniform
 from tfrl.replay.schema import FLAG, REWARD, Schema
 from tfrl.replay.store import Shape, Store
 from tfrl.settings.fields import checked
@@ -50,11 +50,11 @@ class ReplayBuffer:
         sequence_length: int | None = None,
         frame_stack: int = 1,
         num_envs: int | None = None,
-        sampler: Uniform | None = None,
+        sampler: Sampler | None = None,
         hindsight: Hindsight | None = None,
         seed: int | None = None,
     ) -> None:
-        if not isinstance(sampler, Uniform | None):
+        if not isinstance(sampler, Sampler | None):
             raise UsageError(
                 "sampler must be tfrl.Uniform(), tfrl.Prioritized() or tfrl.RewardBuckets(), "
                 f"not {sampler!r}."
@@ -77,7 +77,7 @@ class ReplayBuffer:
         return self._shape.length * self._shape.envs
 
     @property
-    def sampler(self) -> Uniform:
+    def sampler(self) -> Sampler:
         return self._sampler
 
     @property
@@ -193,6 +193,7 @@ class ReplayBuffer:
         self._reprioritize = Compiled(self._sampler.reprioritize, "xla")
         return Store(schema, self._shape, self._sampler, self._hindsight, self._seed)
 
+    @tf.autograph.experimental.do_not_convert
     def _add(
         self,
         steps: tuple[int, ...],
@@ -205,6 +206,8 @@ class ReplayBuffer:
         extras: Mapping[str, Any] | None,
         mask: Any,
     ) -> None:
+        if not tf.executing_eagerly():
+            raise UsageError("Rows are added from Python. Call add outside the tf.function.")
         num_envs = self._shape.num_envs
         leading = steps if num_envs is None else (*steps, num_envs)
         extras = {} if extras is None else extras

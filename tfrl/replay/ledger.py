@@ -49,12 +49,11 @@ class Ledger(Stateful):
         self._expected[env] = None if ended else next_obs
         return row, slot, position
 
-    def used(self) -> list[range]:
-        """The rows that have been written, for each environment."""
-        return [
-            range(env * self._length, env * self._length + min(count, self._length))
-            for env, count in enumerate(self.counts)
-        ]
+    def used(self) -> np.ndarray:
+        """The rows that have been written."""
+        rows = [min(count, self._length) for count in self.counts]
+        parts = [env * self._length + np.arange(n, dtype=np.int32) for env, n in enumerate(rows)]
+        return np.concatenate(parts)
 
     def drawable(self) -> list[tuple[int, int]]:
         """For each environment: where in its part the oldest drawable row is, and their number."""
@@ -68,14 +67,13 @@ class Ledger(Stateful):
         return spans
 
     @property
-    def history(self) -> list[np.ndarray]:
-        return [self._links[rows.start : rows.stop] for rows in self.used()]
+    def history(self) -> np.ndarray:
+        return self._links[self.used()]
 
     @history.setter
-    def history(self, parts: list[np.ndarray]) -> None:
-        for rows, part in zip(self.used(), parts, strict=True):
-            self._links[rows.start : rows.stop] = part
-        in_slot = np.bincount(np.concatenate(parts)[:, 0], minlength=self.slots)
+    def history(self, links: np.ndarray) -> None:
+        self._links[self.used()] = links
+        in_slot = np.bincount(links[:, 0], minlength=self.slots)
         self._rows_in_slot = in_slot.tolist()
         self._free_slots = [int(s) for s in np.flatnonzero(in_slot == 0) if s != SCRATCH_EPISODE]
 

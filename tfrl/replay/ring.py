@@ -87,13 +87,14 @@ class Ring:
         oldest, rows = tf.unstack(tf.gather(self.spans, env), axis=-1)
         return ((index - oldest) % self.length < rows) & (index < self.size)
 
-    def contents(self, used: list[range], slots: int) -> dict[str, list[Rows]]:
+    def contents(self, used: np.ndarray, slots: int) -> dict[str, list[Rows]]:
         """The parts of the variables that have been written, for a checkpoint."""
         self.reserve(slots)
         return {
-            "rows": [_Written(column, used) for column in (self.links, *self.columns.values())],
+            "rows": [_Written(column, used) for column in self.columns.values()],
             "episodes": [
-                _Written(column, [range(1, slots)]) for column in (self.ends, *self.finals.values())
+                _Written(column, np.arange(1, slots))
+                for column in (self.ends, *self.finals.values())
             ],
         }
 
@@ -130,9 +131,9 @@ def _variable(field: Field, rows: int, growing: bool = False) -> tf.Variable:
 
 
 class _Written(Rows):
-    def __init__(self, variable: tf.Variable, spans: list[range]) -> None:
+    def __init__(self, variable: tf.Variable, index: np.ndarray) -> None:
         self._variable = variable
-        self._index = np.concatenate([np.arange(rows.start, rows.stop) for rows in spans])
+        self._index = index
         self.shape = (len(self._index), variable.shape[1])
         self.dtype = np.dtype(variable.dtype.as_numpy_dtype)
 

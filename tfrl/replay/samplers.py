@@ -3,6 +3,7 @@
 import copy
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import tensorflow as tf
 
 from tfrl.random_stream import below, fractions
@@ -15,10 +16,10 @@ from tfrl.state import Stateful
 LARGEST_PRIORITY = 1e28
 
 
-class Uniform(Stateful):
-    """Draws every row with the same chance."""
+class Sampler(Stateful):
+    """What a buffer asks of a sampler. The defaults draw every row with the same chance."""
 
-    name: ClassVar[str] = "uniform"
+    name: ClassVar[str]
     words = 1
     """Random words that choosing one row takes."""
 
@@ -33,13 +34,24 @@ class Uniform(Stateful):
         self._ring = ring
 
     def clear(self) -> None:
-        """Forgets every row."""
+        """Forgets all that it has seen."""
+        self.forget_rows()
+
+    def forget_rows(self) -> None:
+        """Forgets which rows there are."""
 
     def admit(self, index: tf.Tensor, reward: tf.Tensor) -> None:
         """Takes note of rows that were written, or that can no longer be drawn."""
 
     def reprioritize(self, index: tf.Tensor, priority: tf.Tensor) -> None:
         """Takes note of new priorities."""
+
+    def chances(self, index: tf.Tensor) -> np.ndarray:
+        """What must be saved for these rows, beyond what `admit` can work out again."""
+        return np.zeros(0, np.float32)
+
+    def set_chances(self, index: tf.Tensor, chances: np.ndarray) -> None:
+        """Takes back what `chances` gave."""
 
     def choose(self, words: tf.Tensor, batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
         """An index and a loss weight for each row of `words`: whole batches, one after another."""
@@ -55,15 +67,22 @@ class Uniform(Stateful):
         return env * ring.length + offset % ring.length, weight
 
 
-class Prioritized(Uniform):
+class Uniform(Sampler):
+    """Draws every row with the same chance."""
+
+    name = "uniform"
+
+
+class Prioritized(Sampler):
     """Draws a row in proportion to `priority ** alpha` (Schaul et al. 2016).
 
     A row's weight is `(the smallest chance in the buffer / its chance) ** beta`. New rows get the
-    highest priority so far. `beta` can be set between draws, and no trace is made again.
+    highest priority so far. `beta` can be set between draws, and no trace is made again. Buffers
+    that were given the same sampler share its `beta`, and nothing else.
     """
 
     name = "prioritized"
-    saved = ("tree", "highest", "correction")
+    saved = ("highest", "correction")
 
     def __init__(self, alpha: float = 0.6, beta: float = 0.4) -> None:
         self._alpha = checked("alpha", float, alpha, at_least=0, at_most=1)
@@ -94,8 +113,17 @@ class Prioritized(Uniform):
         self.words = self.tree.depth
 
     def clear(self) -> None:
-        self.tree.clear()
+        super().clear()
         self.highest.assign(1.0)
+
+    def forget_rows(self) -> None:
+        self.tree.clear()
+
+    def chances(self, index: tf.Tensor) -> np.ndarray:
+        return self.tree.weights(index).numpy()
+
+    def set_chances(self, index: tf.Tensor, chances: np.ndarray) -> None:
+        self.tree.assign(index, chances)
 
     def admit(self, index: tf.Tensor, reward: tf.Tensor) -> None:
         self.tree.assign(index, tf.where(self._ring.is_drawable(index), self.highest, 0.0))
@@ -116,14 +144,13 @@ class Prioritized(Uniform):
         return tf.where(has_priorities, index, any_index), tf.where(has_priorities, weight, one)
 
 
-class RewardBuckets(Uniform):
+class RewardBuckets(Sampler):
     """Draws `share` of a batch from rows whose stored reward is above `threshold`.
 
     The rest come from the other rows. While one bucket is empty, all come from the other.
     """
 
     name = "buckets"
-    saved = ("upper", "lower")
 
     def __init__(self, threshold: float = 0.0, share: float = 0.5) -> None:
         self._threshold = checked("threshold", float, threshold)
@@ -137,7 +164,7 @@ class RewardBuckets(Uniform):
         self.upper, self.lower = SumTree(ring.size + 1), SumTree(ring.size + 1)
         self.words = self.upper.depth + 1
 
-    def clear(self) -> None:
+    def forget_rows(self) -> None:
         self.upper.clear()
         self.lower.clear()
 
@@ -155,6 +182,6 @@ class RewardBuckets(Uniform):
         return index, tf.ones(index.shape)
 
 
-SAMPLERS: dict[str, type[Uniform]] = {
+SAMPLERS: dict[str, type[Sampler]] = {
     sampler.name: sampler for sampler in (Uniform, Prioritized, RewardBuckets)
 }

@@ -4,7 +4,7 @@
 learning can share one compiled call.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +18,8 @@ from tfrl.replay.batch import Batch
 from tfrl.replay.hindsight import Hindsight, Relabeller
 from tfrl.replay.ledger import Ledger
 from tfrl.replay.memory import check_fits
-from tfrl.replay.ring import Ring, ring_bytes
-from tfrl.replay.samplers import Uniform
+from tfrl.replay.ring import Ring, put, ring_bytes
+from tfrl.replay.samplers import Sampler
 from tfrl.replay.schema import REWARD, Schema, nest
 from tfrl.replay.staging import Staging
 from tfrl.replay.windows import Windows, keep
@@ -30,6 +30,8 @@ from tfrl.state import Stateful
 _STAGED_ROWS = 256
 _STAGED_BYTES = 4 << 20
 _SMALL_BLOCK = 8
+_ROWS_AT_ONCE = 1 << 16
+_NONE = np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,13 @@ class Shape(Settings):
 
 
 class Store(Stateful):
-    saved = ("ledger", "contents", "sampler", "random")
+    saved = ("ledger", "contents", "chances", "sampler", "random")
 
     def __init__(
         self,
         schema: Schema,
         shape: Shape,
-        sampler: Uniform,
+        sampler: Sampler,
         hindsight: Hindsight | None,
         seed: int,
         mode: Mode = "xla",
@@ -82,6 +84,7 @@ class Store(Stateful):
         self._staging = Staging(schema, self.ledger, staged_rows, shape.length, self.ring.size)
         self.random = RandomStream(seed, "replay")
         sampler.build(self.ring)
+        self.chances = _NONE
         self._write = Compiled(self.write, mode)
 
     def __len__(self) -> int:
@@ -194,10 +197,25 @@ class Store(Stateful):
 
     def before_capture(self) -> None:
         self.flush()
+        chances = [self.sampler.chances(index) for index in self._used_rows()]
+        self.chances = np.concatenate([_NONE, *chances])
 
     def after_restore(self) -> None:
+        """Rebuilds the links and the sampler's trees, which a file does not hold."""
         self._staging.clear()
         self._publish_spans()
+        self.sampler.forget_rows()
+        put(self.ring.links, self.ledger.used(), self.ledger.history)
+        start = 0
+        for index in self._used_rows():
+            self.sampler.admit(index, tf.gather(self.ring.columns[REWARD.path], index)[:, 0])
+            self.sampler.set_chances(index, self.chances[start : start + len(index)])
+            start += len(index)
+
+    def _used_rows(self) -> Iterator[tf.Tensor]:
+        used = self.ledger.used()
+        for start in range(0, len(used), _ROWS_AT_ONCE):
+            yield tf.constant(used[start : start + _ROWS_AT_ONCE])
 
     def _publish_spans(self) -> None:
         self.ring.spans.assign(self.ledger.drawable())

@@ -4,7 +4,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.random_stream import fractions
-from tfrl.state import Stateful
 
 _BITS = 4
 FAN_OUT = 1 << _BITS
@@ -12,14 +11,12 @@ FAN_OUT = 1 << _BITS
 _RUNNING_SUM = np.triu(np.ones((FAN_OUT, FAN_OUT), np.float32))
 
 
-class SumTree(Stateful):
+class SumTree:
     """Each level is a matrix with a row of children for every node of the level above.
 
     A parent is always summed again from its children, so rounding never builds up, and a repeated
     index does no harm. `with_minimum` also keeps the smallest weight that is not zero.
     """
-
-    saved = ("sums", "minima")
 
     def __init__(self, size: int, with_minimum: bool = False) -> None:
         rows = [-(-size // FAN_OUT)]
@@ -49,7 +46,7 @@ class SumTree(Stateful):
         for level in range(self.depth - 1):
             index = tf.bitwise.right_shift(index, _BITS)
             cells, children = _cells(index), tf.gather(self.sums[level], index)
-            self.sums[level + 1].scatter_nd_update(cells, tf.reduce_sum(children, axis=1))
+            self.sums[level + 1].scatter_nd_update(cells, _row_sums(children))
             if self.minima:
                 lows = tf.gather(self.minima[level - 1], index) if level else _positive(children)
                 self.minima[level].scatter_nd_update(cells, tf.reduce_min(lows, axis=1))
@@ -76,6 +73,13 @@ def _level(rows: int, value: float) -> tf.Variable:
 
 def _cells(index: tf.Tensor) -> tf.Tensor:
     return tf.stack([tf.bitwise.right_shift(index, _BITS), index & (FAN_OUT - 1)], axis=1)
+
+
+def _row_sums(rows: tf.Tensor) -> tf.Tensor:
+    # In a fixed order, so that a tree rebuilt from its leaves is the same to the last bit.
+    while rows.shape[1] > 1:
+        rows = tf.add(*tf.split(rows, 2, axis=1))
+    return tf.squeeze(rows, 1)
 
 
 def _positive(weights: tf.Tensor) -> tf.Tensor:

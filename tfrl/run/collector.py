@@ -4,22 +4,26 @@ from typing import Any
 
 from tfrl.agents.base import Agent
 from tfrl.envs.group import EnvGroup
+from tfrl.envs.inspecting import task_of
 from tfrl.errors import warn
+from tfrl.run.directory import refuse_changes
 from tfrl.run.events import Episode
 from tfrl.run.finite import check_observations, check_step
 from tfrl.seeding import derive_seed
+from tfrl.settings.run import EnvSettings
 from tfrl.spaces import array_ops
 from tfrl.spaces.observations import Leaves
 from tfrl.state import Stateful
 
 
 class VectorCollector(Stateful):
-    saved = ("step", "episodes", "returns", "lengths", "records")
+    saved = ("step", "episodes", "returns", "lengths", "environment", "records")
 
     def __init__(self, agent: Agent, envs: EnvGroup) -> None:
         self._agent, self._envs = agent, envs
         self.step = self.episodes = 0
         self.returns, self.lengths = [0.0] * envs.size, [0] * envs.size
+        self.environment = task_of(envs).env.as_json()
         self.records: list[Any] = []
         self._obs: Leaves = {}
 
@@ -35,6 +39,7 @@ class VectorCollector(Stateful):
         self._begin(list(range(self._envs.size)))
 
     def resume(self, replay: bool) -> None:
+        refuse_changes(EnvSettings, self.environment, task_of(self._envs).env.as_json())
         self._obs, problems = self._envs.resume(self.records, replay)
         if restarted := [number for number, problem in enumerate(problems) if problem]:
             warn(

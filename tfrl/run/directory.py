@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 
 import tfrl
-from tfrl.errors import StorageError, UsageError, format_size
+from tfrl.errors import StorageError, UsageError, format_size, warn
 from tfrl.files import PathLike, as_path, read_json, write_json, writing
 from tfrl.settings.fields import Settings, parse
 
@@ -57,6 +57,15 @@ class RunDirectory:
                 "Choose another run_dir."
             )
         return {}
+
+    def check_starting_over(self) -> None:
+        """For a run that was to be resumed, and has no checkpoint."""
+        if self.export.exists():
+            raise UsageError(
+                f"The run in {self.path} has lost its checkpoints, and starting it again would "
+                "overwrite its results. Choose another run_dir."
+            )
+        warn(f"The run in {self.path} has no checkpoint, so it starts again.")
 
     def write_config(self, app: str, settings: Mapping[str, Any]) -> None:
         versions = {"tfrl": tfrl.__version__, "python": platform.python_version()}

@@ -59,8 +59,8 @@ class ExportedPolicy:
 
         self._model = tf.saved_model.load(str(self.path))
         self._signature = self._model.signatures[SIGNATURE]
-        specs = self._signature.structured_input_signature[1].values()
-        return {spec.name: (spec.dtype.name, tuple(spec.shape[1:])) for spec in specs}
+        specs = self._signature.structured_input_signature[1].items()
+        return {name: (spec.dtype.name, tuple(spec.shape[1:])) for name, spec in specs}
 
 
 @contextlib.contextmanager

@@ -1,9 +1,9 @@
 """Writes a policy as a SavedModel and a TFLite file, and checks each against the agent."""
 
-import contextlib
+import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ import tensorflow as tf
 
 import tfrl
 from tfrl.agents.base import Agent
-from tfrl.errors import ExportError, StorageError, UsageError
-from tfrl.files import PathLike, as_path, read_json, write_json, writing
+from tfrl.errors import Error, ExportError, UsageError, warn
+from tfrl.files import PathLike, as_path, write_json, writing
 from tfrl.run.exported import (
     DESCRIPTION,
     DESCRIPTION_FORMAT,
@@ -47,6 +47,7 @@ def export(
     if not formats:
         raise UsageError(f"format must name at least one of {', '.join(FORMATS)}.")
     tolerance = checked("tolerance", float, tolerance, at_least=0)
+    check_input_names(agent)
     folder = as_path(out)
     agent.policy.refresh()
     with writing(folder):
@@ -57,13 +58,24 @@ def export(
             files = {
                 FILES[name]: _compare(agent, draft / FILES[name], tolerance) for name in formats
             }
-            description = _describe(agent, {**_kept_files(folder), **files})
+            description = _describe(agent, {**_other_files(agent, folder, files), **files})
             write_json(draft / DESCRIPTION, description)
             for name in (*files, DESCRIPTION):
                 if (folder / name).is_dir():
                     shutil.move(folder / name, draft / f"old-{name}")
                 (draft / name).replace(folder / name)
     return description
+
+
+def check_input_names(agent: Agent) -> None:
+    names = [leaf.name for leaf in agent.layout.leaves]
+    distinct = {re.sub(r"\W", "_", name.lower()) for name in names}
+    if len(distinct) < len(names) or not all(re.fullmatch(r"[\w./-]+", n, re.ASCII) for n in names):
+        raise UsageError(
+            f"The observation's keys {names} cannot name the inputs of an export. Use only ASCII "
+            "letters, digits and _ . / - in them, and let them differ by more than letter case or "
+            "punctuation. Or train with export off."
+        )
 
 
 def _convert(agent: Agent, draft: Path, formats: Sequence[Format]) -> None:
@@ -119,19 +131,29 @@ def _observations(agent: Agent) -> tuple[Leaves, str]:
     return agent.layout.random(host_generator(0, "export"), _RANDOM_OBSERVATIONS), "random"
 
 
-def _kept_files(folder: Path) -> dict[str, Any]:
-    """What policy.json says about the files of earlier exports that are still there."""
-    with contextlib.suppress(StorageError):
-        files = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT).get("files", {})
-        return {name: facts for name, facts in files.items() if (folder / name).exists()}
-    return {}
+def _other_files(agent: Agent, folder: Path, written: Iterable[str]) -> dict[str, Any]:
+    """The files of earlier exports that still act as this agent does."""
+    files = {}
+    for name in FILES.values():
+        if name not in written and (folder / name).exists():
+            try:
+                files[name] = _compare(agent, folder / name, TOLERANCE)
+            except Error:
+                warn(f"{folder / name} holds another policy, so {DESCRIPTION} no longer lists it.")
+    return files
 
 
 def _describe(agent: Agent, files: dict[str, Any]) -> dict[str, Any]:
     action, env = agent.policy.act(agent.layout.zeros(1)), agent.task.env
     wrappers: list[dict[str, Any]] = [{"name": name} for name in env.wrapper]
     if env.frame_stack > 1:
-        stack = {"frames": env.frame_stack, "axis": -1, "order": "oldest first", "padding": 0}
+        stack = {
+            "frames": env.frame_stack,
+            "axis": -1,
+            "images": "channels last",
+            "order": "oldest first",
+            "padding": 0,
+        }
         wrappers.append({"name": "frame_stack", **stack})
     return {
         "format": DESCRIPTION_FORMAT,

@@ -1,6 +1,6 @@
 """All that a run writes about itself, checkpoints and exports aside."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,11 @@ class Journal(Stateful):
         with writing(self._directory.tensorboard):
             self._board = Board(self._directory.tensorboard, step, settings)
 
-    def record(self, event: Episode | Evaluation, seconds: float) -> None:
+    def record(self, events: Sequence[Episode | Evaluation], seconds: float) -> None:
+        for event in events:
+            self._record(event, seconds)
+
+    def _record(self, event: Episode | Evaluation, seconds: float) -> None:
         when = {"step": event.step, "seconds": f"{seconds:.2f}"}
         if isinstance(event, Evaluation):
             self.evaluations.append({**when, **event.summary()})

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ _RECENT_EPISODES = 10
 _STEPS_BETWEEN_CHART_POINTS = 1_000
 
 
-class _Interrupted(Exception):
+class _Interrupted(BaseException):
     """A signal came during an evaluation, which the resumed run will make again."""
 
 
@@ -57,14 +57,15 @@ class Loop(Stateful):
         self.best_return: float | None = None
         self.last_evaluation: dict[str, Any] | None = None
 
-    def start(self) -> None:
-        """Comes back to the last checkpoint if there is one, and else begins."""
-        if self._checkpoints and self._checkpoints.restore(self._agent, self):
-            how = self._settings.resume_episode
-            is_simulator = task_of(self._envs).family is not None
-            self.collector.resume(replay=how == "replay" or (how == "auto" and is_simulator))
-        else:
+    def start(self) -> bool:
+        """Comes back to the last checkpoint, or else begins. Returns whether it came back."""
+        if not (self._checkpoints and self._checkpoints.restore(self._agent, self)):
             self.collector.start()
+            return False
+        how = self._settings.resume_episode
+        is_simulator = task_of(self._envs).family is not None
+        self.collector.resume(replay=how == "replay" or (how == "auto" and is_simulator))
+        return True
 
     def run(self, config: Mapping[str, Any]) -> Evaluation | None:
         step = self._saved_at = self.collector.step
@@ -79,8 +80,8 @@ class Loop(Stateful):
                 cleanup.callback(self._progress.close)
             with contextlib.suppress(_Interrupted):
                 self._turn_until_done()
-            self._report(at_end=True)
             self._save()
+            self._report(at_end=True)
         self._signal.raise_if_received()
         return _evaluation(self.last_evaluation)
 
@@ -97,9 +98,10 @@ class Loop(Stateful):
                 return
             if _is_due(self._saved_at, step, settings.checkpoint_every):
                 self._save()
-            for episode in collector.collect():
-                self.recent = [*self.recent, episode.episode_return][-_RECENT_EPISODES:]
-                self._announce(episode)
+            if episodes := collector.collect():
+                self.recent += [episode.episode_return for episode in episodes]
+                del self.recent[:-_RECENT_EPISODES]
+                self._announce(episodes)
             self._report()
 
     @property
@@ -113,7 +115,9 @@ class Loop(Stateful):
             return self._agent.policy.act(obs)
 
         assert self._eval_envs is not None
-        result = play(act, self._eval_envs, self._settings.eval_episodes, self._agent.settings.seed)
+        episodes, seed = self._settings.eval_episodes, self._agent.settings.seed
+        with self._saving_on_failure():
+            result = play(act, self._eval_envs, episodes, seed)
         result = dataclasses.replace(result, step=self.collector.step)
         self.last_evaluation = dataclasses.asdict(result)
         if self.best_return is None or result.mean_return > self.best_return:
@@ -122,16 +126,25 @@ class Loop(Stateful):
                 self._checkpoints.save_best(self._agent)
         if self._progress:
             self._progress.evaluated(result)
-        self._announce(result)
+        self._announce([result])
 
-    def _announce(self, event: Episode | Evaluation) -> None:
+    def _announce(self, events: Sequence[Episode | Evaluation]) -> None:
         if self.journal:
-            self.journal.record(event, time.monotonic() - self._started)
-        for callback in self._callbacks:
-            answer = callback(event)
-            self._was_told_to_stop |= isinstance(answer, bool | np.bool_) and bool(answer)
+            self.journal.record(events, time.monotonic() - self._started)
         if self._callbacks:
+            with self._saving_on_failure():
+                answers = [callback(event) for event in events for callback in self._callbacks]
+            self._was_told_to_stop |= any(each is True or each is np.True_ for each in answers)
             self._agent.policy.refresh()  # one of them may have changed the weights
+
+    @contextlib.contextmanager
+    def _saving_on_failure(self) -> Iterator[None]:
+        """For the user's code between two turns, where the run itself is whole."""
+        try:
+            yield
+        except Exception:
+            self._save()
+            raise
 
     def _report(self, at_end: bool = False) -> None:
         step, progress = self.collector.step, self._progress

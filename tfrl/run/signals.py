@@ -1,10 +1,12 @@
-"""Ctrl-C and SIGTERM only set a flag, so that a run stops between two turns of its loop."""
+"""Ctrl-C and its kin only set a flag, so that a run stops between two turns of its loop."""
 
 import contextlib
 import signal
 import threading
 from collections.abc import Iterator
 from types import FrameType
+
+from tfrl.envs.workers import STOP_SIGNALS
 
 
 class StopSignal:
@@ -14,7 +16,11 @@ class StopSignal:
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        numbers = [
+            number
+            for number in (STOP_SIGNALS if is_main else [])
+            if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN  # as by nohup
+        ]
         previous = {number: signal.signal(number, self._note) for number in numbers}
         try:
             yield

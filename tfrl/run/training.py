@@ -14,9 +14,9 @@ from tfrl.files import PathLike
 from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.run.events import Callback, Evaluation
-from tfrl.run.exporting import export
+from tfrl.run.exporting import check_input_names, export
 from tfrl.run.loop import Loop
-from tfrl.settings.run import RunSettings, VectorSettings
+from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
 
 
 def train(
@@ -46,7 +46,12 @@ def train(
     given = {**settings, "run_dir": run_dir, "preset": agent.settings.preset}
     if steps is not None:
         given["steps"] = steps
-    run = RunSettings.picked_from(agent.settings.with_presets(agent.task.family, given))
+    saved = {}
+    if (asked := RunSettings.picked_from(given)).run_dir is not None:
+        saved = RunDirectory(asked.run_dir).saved_settings(agent.settings.app, asked.resume)
+    run = RunSettings.picked_from(
+        agent.settings.with_presets(agent.task.family, {**saved, **given})
+    )
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     if not all(map(callable, callbacks)):
         raise UsageError("callbacks must be functions that take an Episode or an Evaluation.")
@@ -61,7 +66,9 @@ def train(
             except UsageError as error:
                 warn(f"There will be no evaluation: give eval_env, because {error}.")
         envs = as_group(env)
-        described = {**task_of(env).env.as_json(), **VectorSettings(envs.size).as_json()}
+        # A saved env keeps its module:Id spelling. The checkpoint sees to it that it is the same.
+        made = EnvSettings.picked_from(saved) if saved else task_of(env).env
+        described = {**made.as_json(), **VectorSettings(envs.size).as_json()}
         return run_training(agent, envs, eval_env, run, described, callbacks)
 
 
@@ -78,34 +85,32 @@ def run_training(
     agent_settings = dataclasses.replace(agent.settings, compile=agent.mode)
     config = {**env_settings, **settings.as_json(), **agent_settings.as_json()}
     agent.start(envs, settings.steps)
+    agent.task = dataclasses.replace(agent.task, env=EnvSettings.picked_from(config))
     loop = Loop(agent, envs, eval_envs, settings, directory, callbacks)
     if directory is None:
         loop.start()
-        return loop.run(config)
-
-    def is_resumed() -> bool:
-        saved = directory.saved_settings(agent.settings.app, settings.resume)
-        for kind in (type(agent.settings), VectorSettings):
-            refuse_changes(kind, saved, config)
-        if saved and _bare_id(saved["env"]) != _bare_id(config["env"]):
-            raise UsageError(
-                f"env cannot change on resume: the run has {saved['env']!r}, not {config['env']!r}."
-            )
-        return bool(saved)
-
-    is_new = not is_resumed()
+        return _run(loop, agent, config)
+    if settings.export:
+        check_input_names(agent)
     directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps))
-    if is_new:  # an environment that fails at its first reset leaves no directory behind
+    if not directory.config.exists():  # a first reset that fails then leaves no directory behind
         loop.start()
     with directory.locked():
-        if is_resumed():  # asked again, now that no other process can be writing
-            loop.start()
+        # Read again, now that no other process can be writing.
+        if saved := directory.saved_settings(agent.settings.app, settings.resume):
+            for kind in (type(agent.settings), VectorSettings):
+                refuse_changes(kind, saved, config)
+            if not loop.start():
+                directory.check_starting_over()
         directory.write_config(agent.settings.app, config)
-        result = loop.run(config)
+        result = _run(loop, agent, config)
         if settings.export:
             export(agent, directory.export)
     return result
 
 
-def _bare_id(env: str | None) -> str:
-    return (env or "").rpartition(":")[2]
+def _run(loop: Loop, agent: Agent, config: Mapping[str, Any]) -> Evaluation | None:
+    result = loop.run(config)
+    if agent.metrics and not agent.latest:
+        warn("The run ended before the agent's first update. See warmup_steps and train_every.")
+    return result

@@ -98,3 +98,17 @@ class OffPolicySettings(AgentSettings):
     def check(self) -> None:
         if self.epsilon_steps is not None and self.epsilon_final is None:
             raise UsageError("epsilon_steps needs epsilon_final, the value that epsilon falls to.")
+
+
+@dataclass(frozen=True)
+class ActorCriticSettings(OffPolicySettings):
+    critic_learning_rate: float | None = setting(
+        None, "The critic's step size. By default, learning_rate.", above=0
+    )
+    tau: float = setting(
+        0.005, "How far the target networks move in an update.", above=0, at_most=1
+    )
+
+    @property
+    def critic_rate(self) -> float:
+        return self.critic_learning_rate or self.learning_rate

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tfrl.settings.agent import OffPolicySettings, Presets
+from tfrl.settings.agent import ActorCriticSettings, Presets
 from tfrl.settings.fields import inherited, setting
 
 
 @dataclass(frozen=True)
-class ActorCriticSettings(OffPolicySettings):
+class ContinuousSettings(ActorCriticSettings):
     acts_in = "continuous"
     family_presets: ClassVar[Presets] = {
         "classic": {"warmup_steps": 1_000},
@@ -16,18 +16,12 @@ class ActorCriticSettings(OffPolicySettings):
         "fetch": {"normalize_obs": True, "warmup_steps": 1_000, "gamma": 0.95, "eval_episodes": 50},
     }
 
-    batch_size: int = inherited(OffPolicySettings, "batch_size", 128)
-    critic_learning_rate: float | None = setting(
-        None, "The critic's step size. By default, learning_rate.", above=0
-    )
-    tau: float = setting(
-        0.005, "How far the target networks move in an update.", above=0, at_most=1
-    )
-    layer_norm: bool = setting(True, "Normalise the critic's hidden layers.")
+    batch_size: int = inherited(ActorCriticSettings, "batch_size", 128)
+    critic_layer_norm: bool = setting(True, "Normalise the critic's hidden layers.")
 
 
 @dataclass(frozen=True)
-class DDPGSettings(ActorCriticSettings):
+class DDPGSettings(ContinuousSettings):
     app = "ddpg"
     presets: ClassVar[Presets] = {
         "episodic": {
@@ -65,7 +59,7 @@ class TD3Settings(DDPGSettings):
 
 
 @dataclass(frozen=True)
-class SACSettings(ActorCriticSettings):
+class SACSettings(ContinuousSettings):
     app = "sac"
 
     temperature: float = setting(1.0, "The weight of the entropy at the start.", above=0)

@@ -18,7 +18,7 @@ class ContinuousActions:
         self._is_unit = bool((low == -1).all() and (high == 1).all())
         self.size = low.size
         self._batch_shape = (-1, *space.shape)
-        self._low, self._high = low.astype(np.float32), high.astype(np.float32)
+        self._low, self._high = -_float32_at_most(-low), _float32_at_most(high)
         self._middle = ((low + high) / 2).astype(np.float32)
         self._half_range = ((high - low) / 2).astype(np.float32)
 
@@ -56,6 +56,12 @@ class DiscreteActions:
 
 
 Actions = ContinuousActions | DiscreteActions
+
+
+def _float32_at_most(bound: np.ndarray) -> np.ndarray:
+    """float32(0.1) is above 0.1, and so would lie outside a float64 Box."""
+    rounded = bound.astype(np.float32)
+    return np.where(rounded > bound, np.nextafter(rounded, np.float32(-np.inf)), rounded)
 
 
 def actions_for(space: spaces.Space[Any], kind: str, app: str) -> Actions:

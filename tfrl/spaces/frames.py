@@ -1,4 +1,10 @@
-"""How frames are stacked. The environment wrapper and the replay buffer both follow this."""
+"""The shapes of images and of their stacks, which environments, replay and policies share."""
+
+SMALLEST_IMAGE = 8
+
+
+def is_channel_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] < min(shape[1:]) and min(shape[1:]) >= SMALLEST_IMAGE
 
 
 def with_channels(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -19,10 +19,16 @@ def space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:
                 "high": _bound_to_json(space.high),
             }
         case spaces.Discrete():
-            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+            n, first = int(space.n), int(space.start)
+            return {"type": "Discrete", "n": n, "start": first, "dtype": str(space.dtype)}
         case spaces.MultiDiscrete():
             nvec, start = space.nvec.tolist(), space.start.tolist()
-            return {"type": "MultiDiscrete", "nvec": nvec, "start": start}
+            return {
+                "type": "MultiDiscrete",
+                "nvec": nvec,
+                "start": start,
+                "dtype": str(space.dtype),
+            }
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "shape": list(space.shape)}
         case spaces.Tuple():
@@ -38,10 +44,10 @@ def space_from_json(description: dict[str, Any]) -> spaces.Space[Any]:
         case {"type": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}:
             low, high = (np.full(shape, np.array(bound, dtype)) for bound in (low, high))
             return spaces.Box(low, high, tuple(shape), dtype)
-        case {"type": "Discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
-        case {"type": "MultiDiscrete", "nvec": nvec, "start": start}:
-            return spaces.MultiDiscrete(np.array(nvec), start=np.array(start))
+        case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
+            return spaces.Discrete(n, start=start, dtype=dtype)
+        case {"type": "MultiDiscrete", "nvec": nvec, "start": start, "dtype": dtype}:
+            return spaces.MultiDiscrete(np.array(nvec), dtype, start=np.array(start))
         case {"type": "MultiBinary", "shape": shape}:
             return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
         case {"type": "Tuple", "spaces": parts}:

@@ -51,7 +51,7 @@ class Task:
 
 
 def _shapes(task: Task) -> dict[str, str]:
-    # The bounds of a Box of observations play no part in a policy.
+    # An environment may declare other bounds for the same observations.
     return {
         leaf.name: (
             f"{leaf.dtype.name}{list(leaf.shape)}"
