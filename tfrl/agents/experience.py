@@ -1,6 +1,8 @@
 """An off-policy agent's replay buffer, and the count of the updates that it owes."""
 
 import math
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,29 +48,53 @@ class Experience(Stateful):
         every = _MOST_STAGED_ROWS if settings.train_every == "episode" else settings.train_every
         # The rows between two learning calls, so that each call carries them in itself.
         staged = math.ceil(min(every, _MOST_STAGED_ROWS) / envs.size) * envs.size
-        self.store = Store(
+        self._store = Store(
             schema, shape, _sampler(settings), hindsight, settings.seed, mode, staged
         )
+        self._waiting: list[tuple[Leaves, Choice, Step]] = []
+        self._most_waiting = max(1, self._store.staged_rows // envs.size)
+
+    @property
+    def store(self) -> Store:
+        """The buffer, with every step that has been added."""
+        if self._waiting:
+            self._stage()
+        return self._store
 
     def add(self, obs: Leaves, choice: Choice, step: Step) -> int:
-        """Stores a step of every copy that took one. Returns the updates that are now due."""
-        obs, next_obs = self._newest_frames(obs), self._newest_frames(step.next_obs)
-        arrays = [
-            *[obs[name] for name in self._names],
-            choice.action,
-            *choice.extras,
-            step.reward,
-            *[next_obs[name] for name in self._names],
-        ]
-        envs, terminated, truncated = step.stepped, step.terminated, step.truncated
-        if len(envs) < len(terminated):
-            arrays = [np.asarray(array)[list(envs)] for array in arrays]
-            terminated, truncated = [terminated[n] for n in envs], [truncated[n] for n in envs]
-        self.store.stage(envs, arrays, terminated, truncated)
-        before, self.steps = self.steps, self.steps + len(envs)
+        """Takes a step of every copy that took one. Returns the updates that are now due."""
+        # Its arrays are never written to again, and many steps are staged faster than one by one.
+        self._waiting.append((obs, choice, step))
+        if len(self._waiting) >= self._most_waiting:
+            self._stage()
+        before, self.steps = self.steps, self.steps + len(step.stepped)
         every = self._settings.train_every
         is_due = bool(step.ended) if every == "episode" else before // every < self.steps // every
         return self._pay() if is_due else 0
+
+    def _stage(self) -> None:
+        obs, choices, steps = zip(*self._waiting, strict=True)
+        self._waiting.clear()
+        copies = self._store.ring.num_envs
+        rows = [turn * copies + env for turn, step in enumerate(steps) for env in step.stepped]
+
+        def joined(parts: Iterable[Any]) -> np.ndarray:
+            return np.concatenate(list(parts))[rows]
+
+        def frames(batches: Sequence[Leaves]) -> list[np.ndarray]:
+            newest = list(map(self._newest_frames, batches))
+            return [joined(batch[name] for batch in newest) for name in self._names]
+
+        arrays = [
+            *frames(obs),
+            joined(choice.action for choice in choices),
+            *map(joined, zip(*(choice.extras for choice in choices), strict=True)),
+            [step.reward[env] for step in steps for env in step.stepped],
+            *frames([step.next_obs for step in steps]),
+        ]
+        terminated = [step.terminated[env] for step in steps for env in step.stepped]
+        truncated = [step.truncated[env] for step in steps for env in step.stepped]
+        self._store.stage([row % copies for row in rows], arrays, terminated, truncated)
 
     def _pay(self) -> int:
         settings = self._settings

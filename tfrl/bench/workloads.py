@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
+import ale_py
 import numpy as np
 
 from tfrl.envs.making import make_env
@@ -58,6 +59,7 @@ def _record(env_id: str) -> Steps:
     is_atari = env_id.startswith("ALE/")
     shrink = _small_frame if is_atari else functools.partial(np.asarray, dtype=np.float32)
     rows = []
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     with make_env(env_id, {"obs_type": "grayscale"} if is_atari else {}) as env:
         env.action_space.seed(0)
         obs = shrink(env.reset(seed=0)[0])

@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import tensorflow as tf
 
 from tfrl.compiling import Compiled, Mode
@@ -11,6 +12,7 @@ from tfrl.replay.store import Store
 # XLA copies images with one channel eight times slower than images with none. From this many
 # values on, it pays to put that axis back afterwards.
 _LARGE = 150_000
+_LARGEST_REUSED_BYTES = 31 << 20
 
 
 class CompiledDraw:
@@ -19,6 +21,9 @@ class CompiledDraw:
         mode: Mode = "graph" if store.rewards_on_host else "xla"
         self._compiled = Compiled(self._draw_without_channel, mode)
         self._grey: list[int] = []
+        # glibc keeps freed memory for reuse only up to about the largest block that it has seen
+        # freed. Without this, it pages in the batches of every call anew, at four times the cost.
+        np.empty(_LARGEST_REUSED_BYTES, np.uint8)
 
     def __call__(self) -> Batch:
         batch = self._compiled()

@@ -80,8 +80,8 @@ class Store(Stateful):
         self.relabeller = Relabeller(hindsight, schema) if hindsight else None
         self.ring = Ring(schema, shape.envs, shape.length)
         self.ledger = Ledger(shape.envs, shape.length, shape.frame_stack)
-        staged_rows = min(staged_rows, max(1, _STAGED_BYTES // schema.row_size))
-        self._staging = Staging(schema, self.ledger, staged_rows, shape.length, self.ring.size)
+        self.staged_rows = min(staged_rows, max(1, _STAGED_BYTES // schema.row_size))
+        self._staging = Staging(schema, self.ledger, self.staged_rows, shape.length, self.ring.size)
         self.random = RandomStream(seed, "replay")
         sampler.build(self.ring)
         self.chances = _NONE
