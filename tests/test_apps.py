@@ -43,7 +43,6 @@ def last_json(text):
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "environ", os.environ.copy())  # the apps set variables
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ def contents(folder):
 
 def test_policy_json_says_how_to_call_the_policy(exported):
     described = json.loads((exported[1] / "policy.json").read_text())
-    assert described["inputs"] == {"observation": {"shape": [None, 4], "dtype": "float32"}}
+    assert described["inputs"] == {
+        "observation": {"shape": [None, 4], "dtype": "float32", "path": []}
+    }
     assert described["outputs"] == {"action": {"shape": [None, 1], "dtype": "float32"}}
     assert (described["wrappers"][0]["name"], described["wrappers"][0]["frames"]) == (
         "frame_stack",

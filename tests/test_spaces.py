@@ -27,9 +27,9 @@ OBSERVATIONS = {
     ),
     "dict": spaces.Dict(
         [
-            ("Zoom-Level", spaces.Box(0, 1, (2,), bool)),
+            ("Zoom Level", spaces.Box(0, 1, (2,), bool)),
             ("a/b", spaces.Box(-np.inf, np.inf, (2, 2))),
-            ("arm", spaces.Dict(x=spaces.Box(-3, 3, (1,), np.int32))),
+            ("3d", spaces.Dict(x=spaces.Box(-3, 3, (1,), np.int32))),
             ("camera", spaces.Box(0, 255, (3, 10, 9), np.uint8)),
         ]
     ),
@@ -138,9 +138,10 @@ def test_actions_stay_inside_a_float64_box():
     assert all(map(env.action_space.contains, agent.act([[-1], [1]])))
 
 
-@pytest.mark.parametrize("keys", [["joint angle"], ["x", "X"]])
-def test_keys_that_cannot_be_exported_are_refused_before_training(keys, tmp_path):
-    env = Spaces(spaces.Dict(dict.fromkeys(keys, UNIT)))
-    with pytest.raises(tfrl.UsageError, match="cannot name the inputs"):
-        train(tiny(env), env, 30, tmp_path / "run", export=True)
-    assert not env.actions
+def test_input_names():
+    keys = ["2d", "arm/angle", "in", "jointPos"]
+    layout = ObservationLayout(spaces.Dict(dict.fromkeys(keys, UNIT)))
+    names = ["observation_2d", "arm_angle", "observation_in", "jointPos"]
+    assert [leaf.name for leaf in layout.leaves] == names
+    with pytest.raises(tfrl.UsageError, match="differ by more than letter case"):
+        ObservationLayout(spaces.Dict(x=UNIT, X=UNIT))

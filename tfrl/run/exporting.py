@@ -1,6 +1,5 @@
 """Writes a policy as a SavedModel and a TFLite file, and checks each against the agent."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -47,7 +46,6 @@ def export(
     if not formats:
         raise UsageError(f"format must name at least one of {', '.join(FORMATS)}.")
     tolerance = checked("tolerance", float, tolerance, at_least=0)
-    check_input_names(agent)
     folder = as_path(out)
     agent.policy.refresh()
     with writing(folder):
@@ -65,17 +63,6 @@ def export(
                     shutil.move(folder / name, draft / f"old-{name}")
                 (draft / name).replace(folder / name)
     return description
-
-
-def check_input_names(agent: Agent) -> None:
-    names = [leaf.name for leaf in agent.layout.leaves]
-    distinct = {re.sub(r"\W", "_", name.lower()) for name in names}
-    if len(distinct) < len(names) or not all(re.fullmatch(r"[\w./-]+", n, re.ASCII) for n in names):
-        raise UsageError(
-            f"The observation's keys {names} cannot name the inputs of an export. Use only ASCII "
-            "letters, digits and _ . / - in them, and let them differ by more than letter case or "
-            "punctuation. Or train with export off."
-        )
 
 
 def _convert(agent: Agent, draft: Path, formats: Sequence[Format]) -> None:
@@ -160,7 +147,10 @@ def _describe(agent: Agent, files: dict[str, Any]) -> dict[str, Any]:
         "app": agent.settings.app,
         "tfrl": tfrl.__version__,
         "signature": SIGNATURE,
-        "inputs": {leaf.name: _tensor(leaf.shape, leaf.dtype) for leaf in agent.layout.leaves},
+        "inputs": {
+            leaf.name: {**_tensor(leaf.shape, leaf.dtype), "path": list(leaf.path)}
+            for leaf in agent.layout.leaves
+        },
         "outputs": {OUTPUT: _tensor(action.shape[1:], action.dtype)},
         **agent.task.as_json(),
         "wrappers": wrappers,

@@ -14,7 +14,7 @@ from tfrl.files import PathLike
 from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.run.events import Callback, Evaluation
-from tfrl.run.exporting import check_input_names, export
+from tfrl.run.exporting import export
 from tfrl.run.loop import Loop
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
 
@@ -90,8 +90,6 @@ def run_training(
     if directory is None:
         loop.start()
         return _run(loop, agent, config)
-    if settings.export:
-        check_input_names(agent)
     directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps))
     if not directory.config.exists():  # a first reset that fails then leaves no directory behind
         loop.start()

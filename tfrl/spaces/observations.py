@@ -1,5 +1,7 @@
 """Any observation as a flat dict of named arrays, the one form used inside tfrl."""
 
+import keyword
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,8 +39,11 @@ class ObservationLayout:
     def __init__(self, space: spaces.Space[Any]) -> None:
         self.leaves = list(_leaves_of(space, ()))
         names = [leaf.name for leaf in self.leaves]
-        if not names or len(set(names)) < len(names):
-            raise UsageError(f"The observation space needs parts with distinct names, not {names}.")
+        if not names or len({name.lower() for name in names}) < len(names):
+            raise UsageError(
+                f"The observation space needs parts whose names differ by more than letter case or "
+                f"punctuation, not {names}."
+            )
 
     def split(self, observation: Any, leading: tuple[int, ...] = ()) -> Leaves:
         """A copy of an observation, or of a batch with the `leading` axes, checked for shape."""
@@ -96,16 +101,22 @@ def _leaves_of(space: spaces.Space[Any], path: tuple[str | int, ...]) -> Iterato
     elif isinstance(
         space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     ):
-        parts = path if path and isinstance(path[0], str) else (PLAIN_NAME, *path)
         dtype = np.dtype(space.dtype)
         if dtype.kind == "f":
             dtype = np.dtype(np.float32)
-        yield Leaf("_".join(map(str, parts)), path, space, tuple(space.shape or ()), dtype)
+        yield Leaf(_name(path), path, space, tuple(space.shape or ()), dtype)
     else:
         raise UsageError(
             f"{type(space).__name__} observations are not supported. Use Box, Discrete, "
             "MultiDiscrete or MultiBinary spaces, or a Dict or Tuple of them."
         )
+
+
+def _name(path: tuple[str | int, ...]) -> str:
+    """The path as a Python identifier, which the name of an export's input must be."""
+    parts = path if path and isinstance(path[0], str) else (PLAIN_NAME, *path)
+    name = re.sub(r"\W", "_", "_".join(map(str, parts)), flags=re.ASCII)
+    return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"{PLAIN_NAME}_{name}"
 
 
 def _random(leaf: Leaf, generator: np.random.Generator, count: int) -> np.ndarray:
