@@ -72,7 +72,7 @@ def saved(tmp_path):
 
 
 def test_only_the_used_rows_are_written(saved):
-    assert saved.stat().st_size < 12 * FRAME_BYTES
+    assert saved.stat().st_size < 13 * FRAME_BYTES  # ten rows, and the final frame twice
     assert len(tfrl.ReplayBuffer.load(str(saved))) == 10
 
 
