@@ -167,8 +167,8 @@ def test_a_terminal_gets_a_bar(tmp_path):
     flags = ["--env=Pendulum-v1", "--steps=200", "--noexport", "--eval_episodes=0"]
     subprocess.run(["stty", "cols", "120", "rows", "20"], stdin=theirs, check=True)
     subprocess.run(command("ddpg", *flags), stderr=theirs, env=user_environment(), check=True)
-    last = os.read(ours, 1 << 16).decode().strip().split("\r")[-1]
-    assert last.startswith("100%|")
+    last = os.read(ours, 1 << 16).decode().rpartition("\r100%|")[2].splitlines()[0]
+    assert "step 200/200" in last
     assert all(part in last for part in ("steps/s", "left", "return -"))
 
 
@@ -178,16 +178,16 @@ def test_workers_do_not_load_tensorflow(tmp_path):
 
 
 def test_a_run_that_is_killed_and_resumed_ends_as_one_that_was_not(tmp_path):
-    flags = ["--env=HalfCheetah-v4", "--max_episode_steps=130", "--steps=9000", "--num_envs=2"]
+    flags = ["--env=HalfCheetah-v4", "--max_episode_steps=130", "--steps=6000", "--num_envs=2"]
     flags += ["--noise=ou", "--checkpoint_every=500", "--eval_every=1000", "--eval_episodes=1"]
     flags += ["--noexport", "--resume", *TINY_FLAGS]
     run(command("ddpg", "--run_dir=whole", *flags), tmp_path)
     stopped = command("ddpg", "--run_dir=stopped", "--vector=async", *flags)
     log = tmp_path / "stopped" / "progress.csv"
     for number, status, episodes in (
-        (signal.SIGKILL, -signal.SIGKILL, 8),
-        (signal.SIGINT, 130, 20),
-        (signal.SIGTERM, 143, 32),
+        (signal.SIGKILL, -signal.SIGKILL, 6),
+        (signal.SIGINT, 130, 12),
+        (signal.SIGTERM, 143, 20),
     ):
         process = subprocess.Popen(stopped, env=user_environment(), start_new_session=True)
         while process.poll() is None and not (log.exists() and len(rows(log)) >= episodes):

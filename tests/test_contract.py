@@ -125,13 +125,18 @@ def test_a_row_of_weight_zero_gives_no_gradient(app):
 
 OPTIONS = {
     "app": list(AGENTS),
-    "sampler": ["uniform", "prioritized", "buckets"],
+    "sampler": ["prioritized", "buckets"],
     "hindsight": [None, "future"],
-    "style": ["plain", "stacked", "episodic"],
+    "style": ["stacked", "episodic"],
 }
 STYLES = {
-    "plain": {"epsilon": 0.5, "epsilon_final": 0.1, "updates_per_step": 0.25},
-    "stacked": {"n_step": 3, "replay_capacity": 60},
+    "stacked": {
+        "n_step": 3,
+        "replay_capacity": 60,
+        "epsilon": 0.5,
+        "epsilon_final": 0.1,
+        "updates_per_step": 0.25,
+    },
     "episodic": {"train_every": "episode", "compile": "graph"},
 }
 

@@ -29,7 +29,7 @@ def test_the_examples_run(pages, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_flags_exist(page):
-    text = page.read_text()
+    text = re.sub(r"```python.*?```", "", page.read_text(), flags=re.DOTALL)
     for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists(), target

@@ -88,7 +88,8 @@ class Goals(gym.Env):
         return -(np.linalg.norm(achieved_goal - desired_goal, axis=-1) > 0.2).astype(np.float32)
 
     def observe(self):
-        return {"desired_goal": self.goal, "observation": self.place, "achieved_goal": self.place}
+        parts = {"desired_goal": self.goal, "observation": self.place, "achieved_goal": self.place}
+        return {key: part.copy() for key, part in parts.items()}
 
 
 class Spaces(gym.Env):

@@ -1,5 +1,6 @@
 """Calling TensorFlow from a hot loop."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -50,6 +51,25 @@ def repeat(count: tf.Tensor, body: Callable[[tf.Tensor], None]) -> None:
     tf.while_loop(
         lambda turn: turn < count, advance, (tf.zeros_like(count),), parallel_iterations=1
     )
+
+
+def reshaped(tensor: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+    """`tf.reshape`, without its cost in eager code, where each operation counts."""
+    if tuple(tensor.shape) == shape:
+        return tensor
+    return tf.raw_ops.Reshape(tensor=tensor, shape=constant(shape))
+
+
+def constant(value: Any, dtype: tf.DType = tf.int32) -> tf.Tensor:
+    """A number or a tuple as a tensor, which eager code makes only once."""
+    return _eager_constant(value, dtype) if tf.executing_eagerly() else tf.constant(value, dtype)
+
+
+def filled(shape: Any, value: Any, dtype: tf.DType) -> tf.Tensor:
+    return tf.raw_ops.Fill(dims=constant(tuple(shape)), value=constant(value, dtype))
+
+
+_eager_constant = functools.lru_cache(maxsize=256)(tf.constant)
 
 
 def to_host(tensor: tf.Tensor) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from tfrl.compiling import constant, reshaped
 from tfrl.seeding import derive_seed
 from tfrl.state import Stateful
 
@@ -32,24 +33,23 @@ class RandomStream(Stateful):
         going to be used, the next call goes on from there.
         """
         counts = -(-size // _WORDS_PER_COUNT)
-        state = self.state.read_value()
-        unsigned = tf.cast(state, tf.uint64)
+        key, count = tf.unstack(tf.cast(self.state, tf.uint64))
         words = tf.raw_ops.StatelessRandomUniformFullIntV2(
-            shape=[draws, counts * _WORDS_PER_COUNT],
-            key=unsigned[:1],
-            counter=tf.concat([unsigned[1:], tf.zeros([1], tf.uint64)], 0),
-            alg=_PHILOX,
+            shape=constant((draws, counts * _WORDS_PER_COUNT)),
+            key=reshaped(key, (1,)),
+            counter=tf.stack([count, constant(0, tf.uint64)]),
+            alg=constant(_PHILOX),
             dtype=tf.uint32,
         )
-        step = tf.constant([0, counts], tf.int64)
-        self.state.assign(state + step * (draws if used is None else tf.cast(used, tf.int64)))
-        return words[:, :size]
+        step = constant((0, counts * (draws if used is None else 1)), tf.int64)
+        self.state.assign_add(step if used is None else step * used, read_value=False)
+        return words[:, :size] if size % _WORDS_PER_COUNT else words
 
 
 def below(words: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     """Random words as int32 in [0, limit)."""
     scaled = tf.cast(words, tf.int64) * tf.cast(limit, tf.int64)
-    return tf.cast(tf.bitwise.right_shift(scaled, 32), tf.int32)
+    return tf.cast(tf.bitwise.right_shift(scaled, constant(32, tf.int64)), tf.int32)
 
 
 def fractions(words: tf.Tensor) -> tf.Tensor:

@@ -101,7 +101,7 @@ def test_the_tree_does_not_drift_in_a_million_updates():
     assert float(tree.minimum()) == small[small > 0].min()
     words = generator.integers(2**32, size=(DRAWS, tree.depth), dtype=np.uint32)
     words[:2] = [[0], [2**32 - 1]]
-    assert (small[tree.draw(tf.constant(words))] > 0).all()
+    assert (small[tree.draw(tf.unstack(words, axis=1))] > 0).all()
 
 
 def test_one_sampler_serves_two_buffers():

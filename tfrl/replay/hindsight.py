@@ -63,10 +63,10 @@ class Relabeller:
         self.on_host = not self._can_be_traced()
         self._check_rewards()
 
-    def relabel(self, windows: Windows, words: tf.Tensor) -> Windows:
+    def relabel(self, windows: Windows, words: list[tf.Tensor]) -> Windows:
         strategy = self._hindsight.strategy
-        relabelled = below(words[:, 0], self._hindsight.n_goals + 1) > 0
-        step = windows.ahead if strategy == "final" else below(words[:, 1], windows.ahead + 1)
+        relabelled = below(words[0], self._hindsight.n_goals + 1) > 0
+        step = windows.ahead if strategy == "final" else below(words[1], windows.ahead + 1)
         goal = tf.cast(windows.frames(ACHIEVED, step + 1), self._desired.dtype)
         windows = dataclasses.replace(windows, relabelled=relabelled, goals={DESIRED: goal})
         if strategy != "prefix":

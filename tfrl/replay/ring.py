@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfrl.compiling import constant
 from tfrl.replay.schema import Field, Schema
 from tfrl.state import Rows
 from tfrl.state.archive import BLOCK_BYTES
@@ -78,7 +79,7 @@ class Ring:
     def shifted(self, index: tf.Tensor, steps: Any) -> tf.Tensor:
         """The rows that the same environment wrote `steps` later."""
         if self.num_envs == 1:
-            return (index + steps) % self.length
+            return tf.math.floormod(index + steps, constant(self.length))
         offset = index % self.length
         return index - offset + (offset + steps) % self.length
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import tensorflow as tf
 
+from tfrl.compiling import filled
 from tfrl.random_stream import below, fractions
 from tfrl.replay.ring import Ring
 from tfrl.replay.sum_tree import SumTree
@@ -53,14 +54,17 @@ class Sampler(Stateful):
     def set_chances(self, index: tf.Tensor, chances: np.ndarray) -> None:
         """Takes back what `chances` gave."""
 
-    def choose(self, words: tf.Tensor, batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """An index and a loss weight for each row of `words`: whole batches, one after another."""
+    def choose(self, words: list[tf.Tensor], batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """An index and a loss weight for each row, from `self.words` vectors of random words.
+
+        The rows are whole batches, one after another.
+        """
         ring = self._ring
-        oldest, rows = tf.unstack(ring.spans.read_value(), axis=1)
-        number = below(words[:, 0], tf.reduce_sum(rows))
-        weight = tf.ones(number.shape)
+        oldest, rows = tf.unstack(ring.spans, axis=1)
+        number = below(words[0], rows if ring.num_envs == 1 else tf.reduce_sum(rows))
+        weight = filled(number.shape, 1, tf.float32)
         if ring.num_envs == 1:
-            return (oldest + number) % ring.length, weight
+            return ring.shifted(number, oldest), weight
         ends = tf.cumsum(rows)
         env = tf.reduce_sum(tf.cast(number[:, None] >= ends[:-1], tf.int32), axis=1)
         offset = number + tf.gather(oldest + rows - ends, env)
@@ -134,7 +138,7 @@ class Prioritized(Sampler):
         self.highest.assign(tf.maximum(self.highest, tf.reduce_max(scaled)))
         self.tree.assign(index, scaled)
 
-    def choose(self, words: tf.Tensor, batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
+    def choose(self, words: list[tf.Tensor], batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
         index = self.tree.draw(words)
         beta = tf.cast(self.correction, tf.float32)
         weight = (self.tree.minimum() / self.tree.weights(index)) ** beta
@@ -173,10 +177,10 @@ class RewardBuckets(Sampler):
         self.upper.assign(index, tf.cast(drawable & is_upper, tf.float32))
         self.lower.assign(index, tf.cast(drawable & ~is_upper, tf.float32))
 
-    def choose(self, words: tf.Tensor, batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
+    def choose(self, words: list[tf.Tensor], batch_size: int) -> tuple[tf.Tensor, tf.Tensor]:
         # The row on the border between the buckets falls to either by chance.
-        place = tf.cast(tf.range(words.shape[0]) % batch_size, tf.float32)
-        wants_upper = fractions(words[:, -1]) < self._share * batch_size - place
+        place = tf.cast(tf.range(words[0].shape[0]) % batch_size, tf.float32)
+        wants_upper = fractions(words[-1]) < self._share * batch_size - place
         is_upper = (wants_upper & (self.upper.total() > 0)) | (self.lower.total() <= 0)
         index = tf.where(is_upper, self.upper.draw(words), self.lower.draw(words))
         return index, tf.ones(index.shape)

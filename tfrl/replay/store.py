@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrl.compiling import Compiled, Mode
+from tfrl.compiling import Compiled, Mode, filled, reshaped
 from tfrl.errors import UsageError
 from tfrl.random_stream import RandomStream
 from tfrl.replay.batch import Batch
@@ -145,13 +145,14 @@ class Store(Stateful):
         """A batch, or `batches` of them, of which the caller may use only the first `used`."""
         shape, draws = self.shape, batches or 1
         width = self.sampler.words + (self.relabeller.words if self.relabeller else 0)
-        words = tf.reshape(self.random.words(draws, batch_size * width, used), (-1, width))
-        index, weight = self.sampler.choose(words[:, : self.sampler.words], batch_size)
+        words = self.random.words(draws, batch_size * width, used)
+        words = tf.unstack(reshaped(words, (draws * batch_size, width)), axis=1)
+        index, weight = self.sampler.choose(words[: self.sampler.words], batch_size)
         windows = Windows.at(self.ring, index)
         if self.relabeller:
-            windows = self.relabeller.relabel(windows, words[:, self.sampler.words :])
+            windows = self.relabeller.relabel(windows, words[self.sampler.words :])
         leading = (batch_size,) if batches is None else (batches, batch_size)
-        index, weight = tf.reshape(index, leading), tf.reshape(weight, leading)
+        index, weight = reshaped(index, leading), reshaped(weight, leading)
         if shape.sequence_length is None:
             return Batch(**self._read(windows, None, leading), index=index, weight=weight)
         windows, mask = windows.unrolled(shape.sequence_length)
@@ -162,7 +163,7 @@ class Store(Stateful):
         self, windows: Windows, mask: tf.Tensor | None, leading: tuple[int, ...]
     ) -> dict[str, Any]:
         def finished(rows: tf.Tensor, shape: tuple[int, ...] = ()) -> tf.Tensor:
-            return tf.reshape(rows if mask is None else keep(mask, rows), leading + shape)
+            return reshaped(rows if mask is None else keep(mask, rows), leading + shape)
 
         rewards = windows.rewards(self.shape.n_step)
         if self.relabeller:
@@ -172,7 +173,7 @@ class Store(Stateful):
             ("reward",): finished(reward),
             ("terminated",): finished(terminated),
             ("discount",): finished(discount),
-            ("mask",): tf.ones(leading, tf.bool) if mask is None else tf.reshape(mask, leading),
+            ("mask",): filled(leading, True, tf.bool) if mask is None else reshaped(mask, leading),
         }
         frames = self.shape.frame_stack
         for field in self.schema.fields:

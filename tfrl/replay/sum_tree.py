@@ -51,17 +51,18 @@ class SumTree:
                 lows = tf.gather(self.minima[level - 1], index) if level else _positive(children)
                 self.minima[level].scatter_nd_update(cells, tf.reduce_min(lows, axis=1))
 
-    def draw(self, words: tf.Tensor) -> tf.Tensor:
-        """An index for each row of `words`, which has a random word for each level.
+    def draw(self, words: list[tf.Tensor]) -> tf.Tensor:
+        """Indices, from a vector of random words for each level.
 
         One float32 is too coarse to choose among millions of leaves, so each level has its own.
         """
-        chance = fractions(words)
-        node = tf.zeros(words.shape[:1], tf.int32)
+        node = tf.zeros(words[0].shape, tf.int32)
         for number, level in enumerate(reversed(self.sums)):
             children = tf.gather(level, node)
             running = tf.matmul(children, _RUNNING_SUM)
-            passed = (running > chance[:, number, None] * running[:, -1:]) & (children > 0)
+            passed = (running > fractions(words[number])[:, None] * running[:, -1:]) & (
+                children > 0
+            )
             child = tf.reduce_min(tf.where(passed, tf.range(FAN_OUT), FAN_OUT), axis=1)
             node = node * FAN_OUT + child % FAN_OUT  # an empty tree gives index 0
         return node

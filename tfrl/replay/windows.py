@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
+from tfrl.compiling import constant, filled, reshaped
 from tfrl.replay.ring import Ring
 from tfrl.replay.schema import Field
 from tfrl.spaces.frames import with_channels
@@ -37,7 +38,7 @@ class Windows:
         episode, position = tf.unstack(tf.gather(ring.links, index), axis=1)
         last_position, terminated = tf.unstack(tf.gather(ring.ends, episode), axis=1)
         ahead = last_position - position
-        return cls(ring, index, episode, position, ahead, ahead, terminated > 0)
+        return cls(ring, index, episode, position, ahead, ahead, tf.cast(terminated, tf.bool))
 
     def unrolled(self, length: int) -> tuple[Self, tf.Tensor]:
         """A window at each of the next `length` steps, row by row, and which of them exist."""
@@ -72,14 +73,13 @@ class Windows:
         if steps is None:
             values = tf.gather(column, self.index)
         else:
-            index, episode, behind, ahead = (
-                _aligned(values, steps)
-                for values in (self.index, self.episode, self.behind, self.ahead)
+            index, episode, ahead = (
+                _aligned(values, steps) for values in (self.index, self.episode, self.ahead)
             )
             is_final = steps > ahead
-            row = self.ring.shifted(index, tf.clip_by_value(steps, -behind, ahead))
+            row = self.ring.shifted(index, tf.minimum(steps, ahead))
             # The others all read one slot, which stays in the cache.
-            final = tf.gather(self.ring.finals[path], tf.where(is_final, episode, 0))
+            final = tf.gather(self.ring.finals[path], tf.where(is_final, episode, constant(0)))
             values = tf.where(_aligned(is_final, final), final, tf.gather(column, row))
         if path in self.goals:
             goal = self.goals[path] if len(values.shape) == 2 else self.goals[path][:, None]
@@ -92,7 +92,8 @@ class Windows:
             return self.frames(field.path, steps)
         newest = tf.zeros_like(self.index) if steps is None else steps
         steps = newest[:, None] + tf.range(1 - depth, 1)
-        frames = keep(steps >= -self.behind[:, None], self.frames(field.path, steps))
+        start = -self.behind[:, None]
+        frames = keep(steps >= start, self.frames(field.path, tf.maximum(steps, start)))
         channels = with_channels(field.shape)[-1]
         if channels == 1:  # XLA does not vectorise over a last axis of one
             return tf.transpose(frames, (0, 2, 1))
@@ -110,14 +111,10 @@ class Windows:
         """For each window: its steps, its discounted reward, its termination and its discount."""
         n_step = rewards.shape[1]
         powers = (gamma ** np.arange(n_step + 1)).astype(np.float32)
-        terminated = self.terminates & (self.reach < n_step)
+        terminated = self.terminates & tf.less(self.reach, constant(n_step))
         if n_step == 1:
-            return (
-                tf.ones_like(self.reach),
-                rewards,
-                terminated,
-                tf.where(terminated, 0.0, powers[1]),
-            )
+            discount = tf.where(terminated, constant(0, tf.float32), constant(gamma, tf.float32))
+            return filled(self.reach.shape, 1, tf.int32), rewards, terminated, discount
         steps = tf.minimum(self.reach + 1, n_step)
         terms = tf.where(tf.range(n_step) < steps[:, None], rewards * powers[:-1], 0.0)
         discount = tf.where(terminated, 0.0, tf.gather(powers, steps))
@@ -132,4 +129,4 @@ def keep(condition: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
 def _aligned(values: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     """`values`, with last axes of one so that it broadcasts against `other`."""
     missing = len(other.shape) - len(values.shape)
-    return tf.reshape(values, (*values.shape, *[1] * missing)) if missing else values
+    return reshaped(values, (*values.shape, *[1] * missing))

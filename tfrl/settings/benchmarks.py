@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tfrl.errors import UsageError
-from tfrl.settings.fields import Settings, setting
+from tfrl.settings.fields import Settings, inherited, setting
 
 Workload = Literal["pong", "cheetah", "sequences", "stacks", "n_step", "priorities"]
 Library = Literal["tfrl", "tfrl_graph", "tfrl_eager", "tfrl_prioritized", "sb3", "sbx"]
@@ -45,6 +45,7 @@ class ReplayBenchSettings(BenchSettings):
 
 @dataclass(frozen=True)
 class TrainBenchSettings(BenchSettings):
+    rounds: int = inherited(BenchSettings, "rounds", 21)
     env: str = setting("HalfCheetah-v4", "A Gymnasium id with continuous actions.")
     libraries: tuple[Library, ...] = setting(
         ("tfrl", "tfrl_eager", "sb3", "sbx"), "What to time. The first is compared with the rest."
@@ -55,7 +56,9 @@ class TrainBenchSettings(BenchSettings):
     replay_capacity: tuple[int, ...] = setting(
         (1_000_000,), "Rows that the buffer keeps; several are timed side by side.", at_least=1
     )
-    seconds: float = setting(4.0, "The length of a turn.", above=0)
+    seconds: float = setting(
+        0.5, "The length of a turn. Short ones share noise more evenly.", above=0
+    )
     threads: tuple[int, ...] = setting(
         (0, 1),
         "Thread counts to try. Each library is shown at its best. 0 is the library's default.",

@@ -32,7 +32,7 @@ class DDPGSettings(ContinuousSettings):
             "learning_rate": 1e-4,
             "critic_learning_rate": 1e-3,
             "noise": "ou",
-            "noise_scale": 0.2,
+            "noise_scale": 0.05,
         }
     }
 
