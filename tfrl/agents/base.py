@@ -17,6 +17,7 @@ from tfrl.networks.building import Factory, all_layers, build_network, build_opt
 from tfrl.policies.encoder import Encoder
 from tfrl.policies.observation_sample import ObservationSample
 from tfrl.policies.policy import Head, Policy
+from tfrl.policies.schedules import linear
 from tfrl.random_stream import RandomStream
 from tfrl.seeding import derive_seed, host_generator
 from tfrl.settings.agent import AgentSettings
@@ -85,6 +86,7 @@ class Agent(Stateful, abc.ABC):
         self.example_features = self.encoder(tf, tf.nest.map_structure(tf.constant, self._examples))
         self._networks: list[keras.Model] = []
         self._recipes: dict[int, tuple[Any, ...]] = {}
+        self._first_rates: list[tuple[keras.Optimizer, float]] = []
 
         before = set(vars(self))
         network, head = self.build()
@@ -129,8 +131,12 @@ class Agent(Stateful, abc.ABC):
 
     def optimizer(self, name: str, network: Any, learning_rate: float) -> keras.Optimizer:
         """The user's optimizer of this name, or else Adam, built for the network."""
-        factory = self.factories.get(name, lambda: keras.optimizers.Adam(learning_rate))
-        return build_optimizer(name, factory, network)
+        if name in self.factories:
+            return build_optimizer(name, self.factories[name], network)
+        adam = keras.optimizers.Adam(learning_rate, epsilon=self.settings.adam_epsilon)
+        adam.build(network.trainable_variables)
+        self._first_rates.append((adam, learning_rate))
+        return adam
 
     def descend(
         self, tape: tf.GradientTape, loss: tf.Tensor, network: Any, optimizer: keras.Optimizer
@@ -141,6 +147,8 @@ class Agent(Stateful, abc.ABC):
             with tape:
                 loss += tf.add_n(network.losses)
         gradients = tape.gradient(loss, [variable.value for variable in variables])
+        if self.settings.max_grad_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, self.settings.max_grad_norm)
         optimizer.apply(gradients, variables)
 
     def report(self, **metrics: tf.Tensor) -> None:
@@ -179,6 +187,12 @@ class Agent(Stateful, abc.ABC):
     def after_restore(self) -> None:
         self.report(**{name: self.latest.get(name, 0.0) for name in self.metrics})
         self.policy.refresh()
+
+    def _decay_learning_rates(self, step: tf.Tensor, horizon: tf.Tensor) -> None:
+        """For a base to call in compiled code, before its updates."""
+        if decay := self.settings.learning_rate_decay:
+            for optimizer, rate in self._first_rates:
+                optimizer.learning_rate = linear(tf, rate, rate * (1 - decay), step, horizon)
 
     def _new_network(self, name: str, *recipe: Any) -> keras.Model:
         seed = derive_seed(self.settings.seed, "network", len(self._networks))

@@ -142,8 +142,9 @@ class OffPolicyAgent(Agent):
         store, settings = self.experience.store, self.settings
         updates, step, horizon = tf.unstack(counts)
         traced(store.write, self.mode)(*block)
+        step, horizon = tf.cast(step, tf.float32), tf.cast(horizon, tf.float32)
+        self._decay_learning_rates(step, horizon)
         if isinstance(store.sampler, Prioritized):
-            step, horizon = tf.cast(step, tf.float32), tf.cast(horizon, tf.float32)
             store.sampler.beta = linear(tf, settings.priority_beta, 1.0, step, horizon)
         batches = None
         if store.rewards_on_host:

@@ -32,6 +32,16 @@ class AgentSettings(Settings):
     )
     batch_size: int = setting(256, "Rows in an update.", at_least=1, at_most=65_536)
     learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
+    learning_rate_decay: float = setting(
+        0.0,
+        "The share of the step sizes that is lost, linearly, over the run.",
+        at_least=0,
+        at_most=1,
+    )
+    adam_epsilon: float = setting(1e-7, "What Adam adds to the size of past gradients.", above=0)
+    max_grad_norm: float | None = setting(
+        None, "Scale a network's gradient down to this length, if it is longer.", above=0
+    )
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
     normalize_obs: bool = setting(
         False, "Scale observations by their running mean and deviation. Exported with the policy."

@@ -13,7 +13,13 @@ class ReplayActorCriticSettings(ActorCriticSettings):
     acts_in = "discrete"
     family_presets: ClassVar[Presets] = {
         "classic": {"entropy_bonus": 1.0, "learning_rate": 3e-4, "critic_learning_rate": 1e-3},
-        "box2d": {"train_every": 20},
+        "box2d": {
+            "train_every": 20,
+            "entropy_bonus": 0.05,
+            "learning_rate": 2e-4,
+            "critic_learning_rate": 1e-3,
+            "learning_rate_decay": 0.9,
+        },
     }
 
     hidden: tuple[int, ...] = inherited(ActorCriticSettings, "hidden", (64, 64))
