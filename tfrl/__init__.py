@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfrl.agents.ddpg import DDPG
+    from tfrl.agents.dqn import DQN
+    from tfrl.agents.imagined_dqn import ImaginedDQN
+    from tfrl.agents.meta_rainbow import MetaRainbow
+    from tfrl.agents.qr_dqn import QRDQN
+    from tfrl.agents.rainbow import Rainbow
     from tfrl.agents.replay_ac import ReplayActorCritic
     from tfrl.agents.sac import SAC
     from tfrl.agents.td3 import TD3
     from tfrl.envs.making import make_env
     from tfrl.errors import Error, ExportError, StorageError, TrainingError, UsageError
+    from tfrl.networks.noisy import NoisyDense
     from tfrl.replay.batch import Batch
     from tfrl.replay.buffer import ReplayBuffer
     from tfrl.replay.hindsight import Hindsight
@@ -27,6 +33,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DDPG",
+    "DQN",
+    "QRDQN",
     "SAC",
     "TD3",
     "Batch",
@@ -35,7 +43,11 @@ __all__ = [
     "Evaluation",
     "ExportError",
     "Hindsight",
+    "ImaginedDQN",
+    "MetaRainbow",
+    "NoisyDense",
     "Prioritized",
+    "Rainbow",
     "ReplayActorCritic",
     "ReplayBuffer",
     "RewardBuckets",
@@ -52,11 +64,17 @@ __all__ = [
 
 _HOMES = {
     "agents.ddpg": ("DDPG",),
+    "agents.dqn": ("DQN",),
+    "agents.imagined_dqn": ("ImaginedDQN",),
+    "agents.meta_rainbow": ("MetaRainbow",),
+    "agents.qr_dqn": ("QRDQN",),
+    "agents.rainbow": ("Rainbow",),
     "agents.replay_ac": ("ReplayActorCritic",),
     "agents.sac": ("SAC",),
     "agents.td3": ("TD3",),
     "envs.making": ("make_env",),
     "errors": ("Error", "ExportError", "StorageError", "TrainingError", "UsageError"),
+    "networks.noisy": ("NoisyDense",),
     "replay.batch": ("Batch",),
     "replay.buffer": ("ReplayBuffer",),
     "replay.hindsight": ("Hindsight",),

@@ -1,5 +1,6 @@
 """Targets and losses, as pure functions of tensors. Shapes never broadcast."""
 
+import numpy as np
 import tensorflow as tf
 
 from tfrl.errors import UsageError
@@ -18,6 +19,36 @@ def td_error(value: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
 def weighted_mean(loss: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     _check_same_shape(loss, weight)
     return tf.reduce_mean(loss * weight)
+
+
+def huber(error: tf.Tensor) -> tf.Tensor:
+    """Half the square up to 1, and a straight line from there."""
+    size = tf.abs(error)
+    return tf.where(size < 1, 0.5 * size * size, size - 0.5)
+
+
+def quantile_huber(quantiles: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """For each row: the sum over its quantiles, of the mean loss against its targets."""
+    _check_same_shape(quantiles, targets)
+    count = quantiles.shape[1]
+    levels = (np.arange(count, dtype=np.float32) + 0.5) / count
+    error = tf.stop_gradient(targets)[:, :, None] - quantiles[:, None, :]
+    return tf.reduce_sum(tf.where(error < 0, 1 - levels, levels) * huber(error), (1, 2)) / count
+
+
+def project(values: tf.Tensor, mass: tf.Tensor, support: np.ndarray) -> tf.Tensor:
+    """Shares each value's mass between the two nearest atoms of an evenly spaced support."""
+    _check_same_shape(values, mass)
+    last = len(support) - 1
+    place = tf.clip_by_value((values - support[0]) * (last / (support[-1] - support[0])), 0, last)
+    # A triangle around each atom. Floor and ceiling would lose a value that falls on an atom.
+    share = tf.nn.relu(1 - tf.abs(place[:, :, None] - np.arange(last + 1, dtype=np.float32)))
+    return tf.stop_gradient(tf.reduce_sum(mass[:, :, None] * share, 1))
+
+
+def kl_divergence(target: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    _check_same_shape(target, logits)
+    return tf.reduce_sum(tf.math.xlogy(target, target) - target * tf.nn.log_softmax(logits), 1)
 
 
 def _check_same_shape(*tensors: tf.Tensor) -> None:

@@ -16,6 +16,10 @@ class Row:
     episode: list = field(repr=False)
     position: int
 
+    def rest_of_life(self):
+        rest = self.episode[self.position :]
+        return rest[: next((n + 1 for n, row in enumerate(rest) if row.terminated), None)]
+
 
 def distance_reward(achieved, desired):
     return -np.abs(achieved - desired).sum(-1)
@@ -28,11 +32,12 @@ class ListBuffer:
         self.kept = [[] for _ in range(num_envs)]
         self.open_episodes = [[] for _ in range(num_envs)]
 
-    def add(self, env, obs, number, reward, next_obs, terminated, truncated):
+    def add(self, env, obs, number, reward, next_obs, terminated, truncated, life_lost):
         episode = self.open_episodes[env]
         if episode and any((obs[key] != episode[-1].next_obs[key]).any() for key in obs):
             episode = []
-        episode.append(Row(obs, number, reward, next_obs, terminated, env, episode, len(episode)))
+        terminal = terminated or life_lost
+        episode.append(Row(obs, number, reward, next_obs, terminal, env, episode, len(episode)))
         self.kept[env] = [*self.kept[env], episode[-1]][-self.length :]
         self.open_episodes[env] = [] if terminated or truncated else episode
 
@@ -49,7 +54,7 @@ class ListBuffer:
 
     def expected(self, row, goal=None, last=None):
         """The steps of the window at `row`, with a new goal and an earlier end if given."""
-        last = len(row.episode) - 1 if last is None else last
+        last = row.rest_of_life()[-1].position if last is None else last
         positions = range(row.position, min(last + 1, row.position + (self.sequence_length or 1)))
         return [self.step(row.episode, position, goal, last) for position in positions]
 

@@ -45,26 +45,26 @@ class History:
 
     def step(self, env, is_kept):
         ending = self.generator.choice(
-            ["none", "terminated", "truncated", "both", "unreported"],
-            p=[0.72, 0.1, 0.1, 0.03, 0.05],
+            ["none", "terminated", "truncated", "both", "unreported", "life", "late life"],
+            p=[0.64, 0.09, 0.09, 0.03, 0.05, 0.08, 0.02],
         )
-        flags = ending in ("terminated", "both"), ending in ("truncated", "both")
+        flags = ending in ("terminated", "both"), ending in ("truncated", "both", "late life")
         number, reward = next(self.numbers), float(self.generator.integers(-3, 4))
-        row = (self.obs[env], number, reward, self.observation(), *flags)
+        row = (self.obs[env], number, reward, self.observation(), *flags, "life" in ending)
         if is_kept:
             self.model.add(env, *row)
-            self.obs[env] = row[3] if ending == "none" else self.observation()
+            self.obs[env] = row[3] if ending in ("none", "life") else self.observation()
         return row
 
     def arguments(self):
         many = self.case["num_envs"]
         mask = self.generator.random(len(self.obs)) < (0.7 if many else 1)
         rows = [self.step(env, is_kept) for env, is_kept in enumerate(mask)]
-        obs, action, reward, next_obs, terminated, truncated = joined(rows) if many else rows[0]
+        obs, action, reward, next_obs, *flags, life_lost = joined(rows) if many else rows[0]
         if self.case["obs"] == "array":
             obs, next_obs = obs["image"], next_obs["image"]
         extras = {"twice": 2 * np.asarray(action)}
-        return obs, action, reward, next_obs, terminated, truncated, extras, mask if many else True
+        return obs, action, reward, next_obs, *flags, extras, mask if many else True, life_lost
 
     def play(self, buffer, steps):
         if self.generator.random() < 0.5:
@@ -82,7 +82,7 @@ def candidates(model, row, strategy):
     """Every way in which `row` may come out of the buffer."""
     yield model.expected(row)
     if strategy:
-        for step in row.episode[-1:] if strategy == "final" else row.episode[row.position :]:
+        for step in row.rest_of_life()[-1 if strategy == "final" else 0 :]:
             last = step.position if strategy == "prefix" else None
             yield model.expected(row, step.next_obs["achieved_goal"], last)
 

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -50,6 +51,8 @@ class Agent(Stateful, abc.ABC):
     factory_names: ClassVar[tuple[str, ...]] = ()
     metrics: ClassVar[tuple[str, ...]] = ()
     """What `report` may be given. These are the agent's columns in progress.csv."""
+    held_out_states: ClassVar[int] = 0
+    """How many states of random play a run keeps for `assess`."""
     saved: ClassVar[tuple[str, ...]] = (
         "steps",
         "horizon",
@@ -169,6 +172,31 @@ class Agent(Stateful, abc.ABC):
     @abc.abstractmethod
     def observe(self, obs: Leaves, choice: Choice, step: Step) -> None:
         """Takes in a step of every copy of the environment, and learns if it is time to."""
+
+    def after_borrowing(self) -> None:
+        """Refuses borrowed parts that are of no use."""
+
+    def as_learnt(self, step: Step) -> Step:
+        """The step with the rewards and the ends of returns that `observe` is to see."""
+        if self.settings.clip_rewards:
+            step = step._replace(reward=[min(1.0, max(-1.0, each)) for each in step.reward])
+        if self.settings.terminal_on_life_loss and any(step.life_lost):
+            step = step._replace(
+                terminated=list(map(operator.or_, step.terminated, step.life_lost))
+            )
+        return step
+
+    def assess(self, obs: Leaves) -> dict[str, float]:
+        """What an evaluation logs about the held-out states."""
+        return {}
+
+    def images(self) -> dict[str, np.ndarray]:
+        """Pictures for TensorBoard, grey or in colour, with values in [0, 1]."""
+        return {}
+
+    def borrowed(self) -> dict[str, str]:
+        """The saved attributes that a new run takes from other runs, and where those are."""
+        return {}
 
     def begin_episodes(self, envs: Sequence[int]) -> None:
         """These copies of the environment are at the start of an episode."""

@@ -6,6 +6,8 @@ sets priorities, many times over, in one compiled call.
 
 import abc
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,16 +15,19 @@ import tensorflow as tf
 
 from tfrl.agents.base import Agent, Choice
 from tfrl.agents.experience import Experience
+from tfrl.agents.recorder import Example
 from tfrl.compiling import Compiled, repeat, to_host, traced
 from tfrl.envs.group import EnvGroup, Step
 from tfrl.envs.inspecting import task_of
 from tfrl.errors import TrainingError, UsageError
+from tfrl.networks.noisy import noise_from
 from tfrl.policies.schedules import linear
 from tfrl.replay.batch import Batch
 from tfrl.replay.ring import ring_bytes
 from tfrl.replay.samplers import Prioritized
 from tfrl.settings.agent import OffPolicySettings
 from tfrl.spaces import array_ops
+from tfrl.spaces.array_ops import Array, Ops
 from tfrl.spaces.observations import Leaves, batch_size
 
 _PRIORITY_FLOOR = 1e-6  # a row with no error must not drop out for good
@@ -34,6 +39,10 @@ class OffPolicyAgent(Agent):
     settings: OffPolicySettings
     extra_columns: ClassVar[tuple[str, ...]] = ()
     """Float32 numbers that `explore` stores with each action, in alphabetical order."""
+    needs_graph_loop: ClassVar[bool] = False
+    """Whether `update_once` has a part that XLA cannot compile."""
+    now: tuple[tf.Tensor, tf.Tensor]
+    """Inside a learning call: the step, and the steps that schedules span."""
     saved = ("updates",)
 
     def __init__(self, env: Any, **settings: Any) -> None:
@@ -61,13 +70,16 @@ class OffPolicyAgent(Agent):
     @property
     def epsilon(self) -> float:
         """The chance of a random action at this step."""
-        settings = self.settings
-        if self.steps < settings.warmup_steps:
+        if self.steps < self.settings.warmup_steps:
             return 1.0
+        return self.epsilon_at(array_ops, self.steps, self.horizon)
+
+    def epsilon_at(self, ops: Ops, step: Array, horizon: Array) -> Array:
+        settings = self.settings
         if settings.epsilon_final is None:
             return settings.epsilon
-        span = settings.epsilon_steps or self.horizon
-        return linear(array_ops, settings.epsilon, settings.epsilon_final, self.steps, span)
+        span = settings.epsilon_steps or horizon
+        return linear(ops, settings.epsilon, settings.epsilon_final, step, span)
 
     def start(self, envs: EnvGroup, steps: int) -> None:
         super().start(envs, steps)
@@ -78,14 +90,17 @@ class OffPolicyAgent(Agent):
                 self.actions.random(np.random.default_rng(0), 1),
                 extras,
             )
-            self._experience = Experience(self.settings, envs, example, self.mode)
+            self._experience = self.new_experience(envs, example)
             self._learning_call = self._compile()
         shape = self._experience.store.shape
-        if (shape.envs, shape.frame_stack) != (envs.size, task_of(envs).env.frame_stack):
+        if (shape.envs, shape.frame_stack) != (envs.size, task_of(envs).frames):
             raise UsageError(
                 f"This agent's replay buffer was made for num_envs={shape.envs} and "
                 f"frame_stack={shape.frame_stack}. Go on with the same, or make a new agent."
             )
+
+    def new_experience(self, envs: EnvGroup, example: Example) -> Experience:
+        return Experience(self.settings, envs, example, self.mode, task_of(envs).frames)
 
     def experience_bytes(self, steps: int) -> int:
         store = self.experience.store
@@ -95,10 +110,12 @@ class OffPolicyAgent(Agent):
         count, epsilon = batch_size(obs), self.epsilon
         if epsilon == 1:
             return Choice(self.actions.random(self.generator, count))
-        action = self.behave(self.policy.outputs(obs))
-        if epsilon:
-            at_random = self.generator.random(count) < epsilon
-            action[at_random] = self.actions.random(self.generator, int(at_random.sum()))
+        at_random = [self.generator.random() < epsilon for _ in range(count)] if epsilon else []
+        if sum(at_random) == count:
+            return Choice(self.actions.random(self.generator, count))
+        action = self.behave(self.policy.exploring_outputs(obs, self.generator))
+        if any(at_random):
+            action[at_random] = self.actions.random(self.generator, sum(at_random))
         return Choice(action)
 
     def observe(self, obs: Leaves, choice: Choice, step: Step) -> None:
@@ -124,6 +141,36 @@ class OffPolicyAgent(Agent):
                 "finite. Try a lower learning_rate, smaller rewards, or normalize_obs."
             )
 
+    def update_once(self, draw: Callable[[], list[Batch]]) -> None:
+        """A turn of the compiled loop. `draw` gives a batch for each of `settings.horizons`."""
+        self.fused(lambda: self.update_from(draw()))
+
+    def after_update(self) -> None:
+        """Runs once `updates` has counted an update. Branching is cheaper here than in `update`."""
+
+    def update_from(self, batches: list[Batch]) -> None:
+        with self.noisy_layers():
+            error = self.update(*batches)
+        self.experience.store.sampler.reprioritize(
+            batches[0].index, tf.abs(error) + _PRIORITY_FLOOR
+        )
+
+    def prepared(self, batch: Batch) -> Batch:
+        """A batch from the buffer, as `update` takes it."""
+        weight = batch.weight
+        if isinstance(self.experience.store.sampler, Prioritized):
+            # Or one row of tiny priority, anywhere in the buffer, would shrink every gradient.
+            weight = weight / tf.reduce_max(weight)
+        obs, next_obs = self.encoder(tf, batch.obs), self.encoder(tf, batch.next_obs)
+        return batch._replace(obs=obs, next_obs=next_obs, weight=weight)
+
+    def fused(self, function: Callable[[], Any]) -> Any:
+        """Calls `function` under XLA, even where the loop around it is a plain graph."""
+        return traced(function, "graph" if self._loops_in_xla else self.mode)()
+
+    def noisy_layers(self) -> AbstractContextManager[None]:
+        return noise_from(lambda count: self.random.normal([count]))
+
     def _compile(self) -> Compiled:
         every = self.settings.train_every
         usual = math.inf if every == "episode" else every * self.settings.updates_per_step
@@ -132,7 +179,7 @@ class OffPolicyAgent(Agent):
         )
         # Inside one of XLA's loops a convolution is fifteen times slower, and NumPy cannot run.
         convolves = any(type(layer).__name__.startswith(_CONVOLUTIONS) for layer in self.layers)
-        self._loops_in_xla = self.mode == "xla" and not convolves
+        self._loops_in_xla = self.mode == "xla" and not convolves and not self.needs_graph_loop
         is_whole = self._loops_in_xla and not self.experience.store.rewards_on_host
         outer = "graph" if self.mode == "xla" and not is_whole else self.mode
         return Compiled(self._learn, outer)
@@ -140,38 +187,34 @@ class OffPolicyAgent(Agent):
     def _learn(self, counts: tf.Tensor, *block: tf.Tensor) -> tf.Tensor:
         """Returns the metrics, a number that is finite if all is well, and the acting weights."""
         store, settings = self.experience.store, self.settings
-        updates, step, horizon = tf.unstack(counts)
+        updates, (step, horizon) = counts[0], tf.unstack(tf.cast(counts[1:], tf.float32))
         traced(store.write, self.mode)(*block)
-        step, horizon = tf.cast(step, tf.float32), tf.cast(horizon, tf.float32)
+        self.now = step, horizon
         self._decay_learning_rates(step, horizon)
         if isinstance(store.sampler, Prioritized):
             store.sampler.beta = linear(tf, settings.priority_beta, 1.0, step, horizon)
-        batches = None
+        drawn = None
         if store.rewards_on_host:
-            batches = store.draw(settings.batch_size, self._host_batches, used=updates)
-        traced(self._repeat_update, "xla" if self._loops_in_xla else "graph")(updates, batches)
+            sizes = settings.batch_size, self._host_batches
+            drawn = store.draw_horizons(settings.horizons, *sizes, used=updates)
+        traced(self._repeat_update, "xla" if self._loops_in_xla else "graph")(updates, drawn)
         metrics = tf.stack([self.reported[name] for name in self.metrics])
         watched = [metrics, *self.policy.network.trainable_variables]
-        health = tf.reduce_sum(0 * tf.concat([tf.reshape(each, [-1]) for each in watched], 0))
+        health = tf.add_n([tf.reduce_sum(each) for each in watched])
         return tf.concat([metrics, [health], self.policy.weights()], 0)
 
-    def _repeat_update(self, updates: tf.Tensor, batches: Batch | None) -> None:
-        def draw_and_update(turn: tf.Tensor, batches: Batch | None) -> None:
-            if batches is None:
-                self._update_from(self.experience.store.draw(self.settings.batch_size))
-            else:
-                self._update_from(tf.nest.map_structure(lambda x: tf.gather(x, turn), batches))
+    def _repeat_update(self, updates: tf.Tensor, drawn: list[Batch] | None) -> None:
+        def take_turn(turn: tf.Tensor) -> None:
+            def draw() -> list[Batch]:
+                if drawn is None:
+                    store, settings = self.experience.store, self.settings
+                    batches = store.draw_horizons(settings.horizons, settings.batch_size)
+                else:
+                    batches = tf.nest.map_structure(lambda x: tf.gather(x, turn), drawn)
+                return list(map(self.prepared, batches))
 
-        once = traced(draw_and_update, "graph" if self._loops_in_xla else self.mode)
-        repeat(updates, lambda turn: once(turn, batches))
+            self.update_once(draw)
+            self.updates.assign_add(1)
+            self.after_update()
 
-    def _update_from(self, batch: Batch) -> None:
-        sampler = self.experience.store.sampler
-        weight = batch.weight
-        if isinstance(sampler, Prioritized):
-            # Or one row of tiny priority, anywhere in the buffer, would shrink every gradient.
-            weight = weight / tf.reduce_max(weight)
-        obs, next_obs = self.encoder(tf, batch.obs), self.encoder(tf, batch.next_obs)
-        error = self.update(batch._replace(obs=obs, next_obs=next_obs, weight=weight))
-        sampler.reprioritize(batch.index, tf.abs(error) + _PRIORITY_FLOOR)
-        self.updates.assign_add(1)
+        repeat(updates, take_turn)

@@ -22,7 +22,7 @@ class QCritic(Stateful):
     def __init__(self, agent: Agent, settings: ContinuousSettings, copies: int) -> None:
         self._agent, self._tau = agent, settings.tau
         default = functools.partial(
-            action_value_network, hidden=settings.hidden, layer_norm=settings.critic_layer_norm
+            action_value_network, settings=settings, layer_norm=settings.critic_layer_norm
         )
         size, features = agent.actions.size, agent.example_features
         inputs = [features, tf.zeros((len(tf.nest.flatten(features)[0]), size))]

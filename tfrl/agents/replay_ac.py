@@ -32,7 +32,7 @@ class ReplayActorCritic(OffPolicyAgent):
 
     def build(self) -> tuple[keras.Model, Head]:
         settings = self.settings
-        default = functools.partial(observation_network, hidden=settings.hidden)
+        default = functools.partial(observation_network, settings=settings)
         self.actor = self.network("actor", default, self.actions.size)
         self.critic = self.network("critic", default, 1)
         self.target_critic = self.target_of(self.critic)
@@ -42,8 +42,8 @@ class ReplayActorCritic(OffPolicyAgent):
         return self.actor, most_likely
 
     def explore(self, obs: Leaves) -> Choice:
-        chances, epsilon = probabilities_on_host(self.policy.outputs(obs)), self.epsilon
-        if epsilon:
+        chances = probabilities_on_host(self.policy.exploring_outputs(obs, self.generator))
+        if epsilon := self.epsilon:
             chances = (1 - epsilon) * chances + epsilon / self.actions.size
         action = choose_on_host(chances, self.generator)
         return Choice(action, [chances[np.arange(len(action)), action]])

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.q_critic import QCritic
 from tfrl.losses import td_target, weighted_mean
-from tfrl.networks.defaults import Scalar, observation_network
+from tfrl.networks.defaults import Parameter, observation_network
 from tfrl.policies.distributions import SquashedGaussian
 from tfrl.policies.policy import Head
 from tfrl.replay.batch import Batch
@@ -34,13 +34,13 @@ class SAC(OffPolicyAgent):
         settings, size = self.settings, self.actions.size
         self.actor = self.network(
             "actor",
-            lambda features, size: observation_network(features, 2 * size, settings.hidden),
+            lambda features, size: observation_network(features, 2 * size, settings),
             outputs=2 * size,
             size=size,
         )
         self.actor_optimizer = self.optimizer("actor_optimizer", self.actor, settings.learning_rate)
         self.critic = QCritic(self, settings, copies=2)
-        self.log_temperature = Scalar(math.log(settings.temperature))
+        self.log_temperature = Parameter(math.log(settings.temperature))
         self.temperature_optimizer = self.optimizer(
             "temperature_optimizer", self.log_temperature, settings.learning_rate
         )

@@ -51,7 +51,10 @@ def help_text(app: str, summary: str, kinds: Sequence[type[Settings]]) -> str:
             lines += [f"  {spelling(field)}", _indented(explanation(field))]
         for title, presets in (
             ("--preset={}", getattr(kind, "presets", {})),
-            ("By itself, on {} environments", getattr(kind, "family_presets", {})),
+            (
+                "--preset={0}, which {0} environments get by themselves",
+                getattr(kind, "family_presets", {}),
+            ),
         ):
             for name, preset in presets.items():
                 values = " ".join(f"--{key}={as_typed(value)}" for key, value in preset.items())

@@ -35,6 +35,7 @@ def run(app: str, given: dict[str, Any]) -> None:
     with contextlib.ExitStack() as cleanup:
         # One more than the run trains in, to look at and to evaluate in.
         spare = cleanup.enter_context(build_env(env_settings))
+        env_settings = dataclasses.replace(env_settings, frame_stack=task_of(spare).frames)
         task = dataclasses.replace(task_of(spare), env=env_settings)
         actions_for(task.action_space, kind.acts_in, app)
         values = kind.with_presets(task.family, values)

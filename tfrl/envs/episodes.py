@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from tfrl.envs.families import forget_last_episode
 from tfrl.seeding import derive_seed
 from tfrl.spaces.observations import Leaves, ObservationLayout
 
@@ -17,6 +18,7 @@ class Outcome(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
+    life_lost: bool
     success: float | None
     obs: Leaves
     """What to act on now: `next_obs`, or the start of the next episode."""
@@ -35,6 +37,7 @@ class SeededEnv:
         self._is_discrete = isinstance(env.action_space, gym.spaces.Discrete)
         self._action_shape = env.action_space.shape or ()
         self._seed = self._episode = self._steps = 0
+        self._lives = 0
         self._actions = bytearray()
         self._obs: Leaves = {}
 
@@ -50,12 +53,14 @@ class SeededEnv:
         given = action.item() if self._is_discrete else action
         obs, reward, terminated, truncated, info = self.env.step(given)
         self._obs = next_obs = self._layout.split(obs)
-        success = None
+        success, lives = None, info.get("lives", 0)
+        life_lost, self._lives = bool(lives < self._lives), lives
         if terminated or truncated:
             success = success_of(info)
             self._begin(self._episode + 1)
         reward = reward if isinstance(reward, float) else float(np.asarray(reward).item())
-        return Outcome(next_obs, reward, bool(terminated), bool(truncated), success, self._obs)
+        flags = bool(terminated), bool(truncated), life_lost
+        return Outcome(next_obs, reward, *flags, success, self._obs)
 
     def record(self) -> dict[str, Any]:
         actions = np.frombuffer(bytes(self._actions), self._action_dtype)
@@ -93,7 +98,9 @@ class SeededEnv:
     def _begin(self, episode: int) -> Leaves:
         self._episode, self._steps = episode, 0
         self._actions.clear()
-        obs, _ = self.env.reset(seed=derive_seed(self._seed, episode))
+        forget_last_episode(self.env)
+        obs, info = self.env.reset(seed=derive_seed(self._seed, episode))
+        self._lives = info.get("lives", 0)
         self._obs = self._layout.split(obs)
         return self._obs
 

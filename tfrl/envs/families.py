@@ -10,6 +10,7 @@ _FAMILIES = {
     "gymnasium_robotics.envs.fetch": "fetch",
     "gymnasium_robotics": "robotics",
     "ale_py": "atari",
+    "minatar": "minatar",
 }
 
 
@@ -21,3 +22,9 @@ def family_of_module(module: str) -> str | None:
 
 def family_of(env: gym.Env | gym.vector.VectorEnv) -> str | None:
     return family_of_module(type(env.unwrapped).__module__)
+
+
+def forget_last_episode(env: gym.Env) -> None:
+    """Clears what a reset leaves behind, so that an episode depends on its seed alone."""
+    if family_of(env) == "minatar":  # its sticky action
+        env.unwrapped.game.last_action = 0  # type: ignore[attr-defined]

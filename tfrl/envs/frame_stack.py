@@ -21,6 +21,7 @@ class FrameStack(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, frames=frames)
         gym.Wrapper.__init__(self, env)
         self.frames = frames
+        self.arguments = {"frames": frames}
         self.observation_space = self._stacked_space(env.observation_space)
         self._stack: Any = None
 

@@ -20,6 +20,8 @@ class Step(NamedTuple):
     reward: Sequence[float]
     terminated: Sequence[bool]
     truncated: Sequence[bool]
+    life_lost: Sequence[bool]
+    """Whether `info["lives"]` fell."""
     success: Sequence[float | None]
     obs: Leaves
     """What to act on next."""
@@ -61,13 +63,13 @@ class SeededGroup(EnvGroup):
         return stack(self._call("start", [(derive_seed(seed, n),) for n in range(self.size)]))
 
     def step(self, actions: np.ndarray) -> Step:
-        next_obs, reward, terminated, truncated, success, obs = zip(
+        next_obs, reward, terminated, truncated, life_lost, success, obs = zip(
             *self._step(actions), strict=True
         )
         copies, reached = range(self.size), stack(next_obs)
         ended = [n for n in copies if terminated[n] or truncated[n]]
         now = stack(obs) if ended else reached
-        return Step(reached, reward, terminated, truncated, success, now, copies, ended)
+        return Step(reached, reward, terminated, truncated, life_lost, success, now, copies, ended)
 
     def record(self) -> list[Any]:
         return self._call("record", [()] * self.size)

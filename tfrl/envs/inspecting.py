@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from tfrl.envs.atari import AtariGame, shows_screens
 from tfrl.envs.families import family_of, family_of_module
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.group import EnvGroup
@@ -43,6 +45,17 @@ def task_of(env: AnyEnv) -> Task:
     return Task(*spaces, _settings(env, spec), family)
 
 
+def frame_skip(env: AnyEnv) -> int | None:
+    """The emulator's frames in a step of an Atari game, if that is a fixed number."""
+    env = _example(env)
+    spec = _spec(env)
+    if spec is None or task_of(env).family != "atari":
+        return None
+    skips = [spec.kwargs.get("frameskip", 4)]
+    skips += [(each.kwargs or {}).get("frame_skip", 1) for each in spec.additional_wrappers]
+    return math.prod(skips) if all(isinstance(skip, int) for skip in skips) else None
+
+
 def twin_of(env: AnyEnv) -> gym.Env:
     """A separate environment like `env`, made from its spec."""
     env = _example(env)
@@ -68,7 +81,9 @@ def has_time_limit(env: AnyEnv) -> bool:
     env = _example(env)
     spec = _spec(env)
     limited = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in _layers(env))
-    return limited or (spec is not None and spec.max_episode_steps is not None)
+    if limited or spec is None:
+        return limited
+    return bool(spec.max_episode_steps or spec.kwargs.get("max_num_frames_per_episode"))
 
 
 def reward_function(env: AnyEnv) -> Callable[..., Any]:
@@ -92,16 +107,41 @@ def reward_function(env: AnyEnv) -> Callable[..., Any]:
 
 def _settings(env: gym.Env | VectorEnv, spec: EnvSpec | None) -> EnvSettings:
     """The flags that make `env` again. They name no id if none would."""
-    frames = env.frames if isinstance(env, FrameStack) else 1
-    wrappers = tuple(_wrapper_names(env.env if isinstance(env, FrameStack) else env))
+    wrappers, frames = _wrapper_names(env, spec), 1
+    if wrappers[-1:] == [_name_of(FrameStack)]:
+        wrappers.pop()
+        frames = _arguments_of(FrameStack, env, spec)["frames"]
+    is_game = wrappers[:1] == [_name_of(AtariGame)]
+    game = _arguments_of(AtariGame, env, spec) if is_game else {}
+    names = tuple(wrappers[is_game:])
     try:
         kwargs = json.loads(json.dumps(spec.kwargs)) if spec else {}
     except (TypeError, ValueError):
         spec = None
     if spec is None:
-        return EnvSettings(frame_stack=frames, wrapper=wrappers)
+        preprocessing = is_game or family_of(env) != "atari"
+        return EnvSettings(frame_stack=frames, wrapper=names, atari_preprocessing=preprocessing)
     kwargs.pop("render_mode", None)
-    return EnvSettings(spec.id, kwargs, spec.max_episode_steps, frames, wrappers)
+    if is_game:
+        kwargs["frameskip"] = game["frame_skip"]
+    limit = game.get("max_episode_steps") or spec.max_episode_steps
+    preprocessing = is_game or not shows_screens(spec, kwargs)
+    return EnvSettings(spec.id, kwargs, limit, frames, names, atari_preprocessing=preprocessing)
+
+
+def _arguments_of(
+    kind: type[AtariGame | FrameStack], env: gym.Env | VectorEnv, spec: EnvSpec | None
+) -> dict[str, Any]:
+    """Those of the outermost wrapper of this kind, which may be in another process."""
+    for layer in _layers(env):
+        if type(layer) is kind:
+            return layer.arguments
+    assert spec is not None
+    return [w.kwargs or {} for w in spec.additional_wrappers if w.name == kind.__name__][-1]
+
+
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__name__}"
 
 
 def _array(goals: Any) -> Any:
@@ -144,10 +184,9 @@ def _layers(env: Any) -> Iterator[Any]:
 
 def _own_wrappers(env: gym.Env | VectorEnv) -> list[str]:
     kinds = [type(layer) for layer in _layers(env)][-2::-1]
-    return [f"{k.__module__}:{k.__name__}" for k in kinds if k.__name__ not in _PLAIN_WRAPPERS]
+    return [_name_of(kind) for kind in kinds if kind.__name__ not in _PLAIN_WRAPPERS]
 
 
-def _wrapper_names(env: gym.Env | VectorEnv) -> list[str]:
-    spec = _spec(env) if isinstance(env, VectorEnv) else None
-    inner = spec.additional_wrappers if spec else ()
+def _wrapper_names(env: gym.Env | VectorEnv, spec: EnvSpec | None) -> list[str]:
+    inner = spec.additional_wrappers if spec and isinstance(env, VectorEnv) else ()
     return [w.entry_point for w in inner if w.name not in _PLAIN_WRAPPERS] + _own_wrappers(env)

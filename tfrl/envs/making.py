@@ -12,6 +12,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from tfrl.envs import atari
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.errors import Error, UsageError, require_extra, suggestion
 from tfrl.settings.run import EnvSettings
@@ -22,13 +23,22 @@ def make_env(
     env_kwargs: Mapping[str, Any] | None = None,
     *,
     max_episode_steps: int | None = None,
-    frame_stack: int = 1,
+    frame_stack: int | None = None,
     wrapper: Sequence[str] = (),
     render: bool = False,
+    atari_preprocessing: bool = True,
 ) -> gym.Env:
     """The environment that the apps make from the flags of the same names."""
-    kwargs = dict(env_kwargs or {})
-    return build_env(EnvSettings(env, kwargs, max_episode_steps, frame_stack, wrapper, render))  # type: ignore[arg-type]
+    given = {
+        "env": env,
+        "env_kwargs": dict(env_kwargs or {}),
+        "max_episode_steps": max_episode_steps,
+        "frame_stack": frame_stack,
+        "wrapper": wrapper,
+        "render": render,
+        "atari_preprocessing": atari_preprocessing,
+    }
+    return build_env(EnvSettings.picked_from(given))
 
 
 def build_env(settings: EnvSettings) -> gym.Env:
@@ -41,14 +51,16 @@ def build_env(settings: EnvSettings) -> gym.Env:
         kwargs["render_mode"] = "human"
     if settings.max_episode_steps is not None:
         kwargs["max_episode_steps"] = settings.max_episode_steps
+    is_atari = settings.atari_preprocessing and atari.shows_screens(gym.registry[env_id], kwargs)
     with _explained(f"Cannot make {env_id}"), without_version_advice():
-        env = gym.make(env_id, **kwargs)
+        env = atari.make_game(env_id, kwargs) if is_atari else gym.make(env_id, **kwargs)
     for name in settings.wrapper:
         with _explained(f"The wrapper {name} failed"):
             env = wrappers[name](env)
         if not isinstance(env, gym.Env):
             raise UsageError(f"The wrapper {name} must return an environment, not {env!r}.")
-    return FrameStack(env, settings.frame_stack) if settings.frame_stack > 1 else env
+    frames = settings.frame_stack or (atari.FRAME_STACK if is_atari else 1)
+    return FrameStack(env, frames) if frames > 1 else env
 
 
 def bare_id(name: str | None) -> str:
@@ -63,12 +75,15 @@ def registered_id(name: str) -> str:
     if found := _look_up(wanted):
         return found
     _import("ale_py")
-    if not (found := _look_up(wanted)) and wanted.lower().startswith("fetch"):
+    if not _look_up(wanted) and wanted.lower().startswith("minatar"):
+        require_extra("minatar", "envs", wanted)
+        if "MinAtar/Breakout-v1" not in gym.registry:
+            _import("minatar.gym").register_envs()
+    if not _look_up(wanted) and wanted.lower().startswith("fetch"):
         require_extra("gymnasium_robotics", "envs", wanted)
         with contextlib.redirect_stderr(io.StringIO()):  # it prints release notes
             _import("gymnasium_robotics")
-        found = _look_up(wanted)
-    if not found:
+    if not (found := _look_up(wanted)):
         hint = suggestion(wanted, gym.registry) or " For one of your own, write module:Id."
         raise UsageError(f"Unknown environment {wanted!r}.{hint}")
     return found

@@ -31,11 +31,12 @@ class VectorGroup(EnvGroup):
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self._resetting = np.zeros(self.size, bool)
+        self._lives = np.zeros(self.size)
         self._seed = self._turns = 0
 
     def start(self, seed: int) -> Leaves:
         self._seed, self._turns = seed, 0
-        self._resetting[:] = False
+        self._resetting[:], self._lives[:] = False, 0
         return self._split(self._env.reset(seed=derive_seed(seed, bits=30))[0])
 
     def step(self, actions: np.ndarray) -> Step:
@@ -46,6 +47,9 @@ class VectorGroup(EnvGroup):
         stepped = ~self._resetting
         is_end = (terminated | truncated) & stepped
         ended = np.flatnonzero(is_end).tolist()
+        # In some modes, the `info` of an episode's end is already that of the next episode.
+        lives = np.where(is_end, 0, info.get("lives", 0))
+        life_lost, self._lives = (lives < self._lives) & ~is_end, lives
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = is_end
         elif ended and self._mode is AutoresetMode.DISABLED:
@@ -57,9 +61,9 @@ class VectorGroup(EnvGroup):
                     next_obs[name][number] = array
             info = info.get("final_info", {})
         success = [_success(info, n) if is_end[n] else None for n in range(self.size)]
-        flags = np.asarray(terminated, bool).tolist(), np.asarray(truncated, bool).tolist()
+        dead, cut, lost = np.array([terminated, truncated, life_lost], bool).tolist()
         moved = np.flatnonzero(stepped).tolist()
-        return Step(next_obs, reward.tolist(), *flags, success, obs, moved, ended)
+        return Step(next_obs, reward.tolist(), dead, cut, lost, success, obs, moved, ended)
 
     def record(self) -> list[Any]:
         return [{"seed": self._seed, "episode": self._turns, "steps": 0}] * self.size

@@ -20,7 +20,7 @@ def build_network(
     if isinstance(factory, keras.Layer) or not callable(factory):
         raise UsageError(f"{name} must be a function that returns a new Keras model.")
     shapes = tf.nest.map_structure(lambda tensor: tuple(tensor.shape), inputs)
-    with _seeded(seed):
+    with seeded(seed):
         network = _call(name, factory, *arguments)
         if not isinstance(network, keras.Model):
             raise UsageError(f"{name} must return a keras.Model, not {network!r}.")
@@ -85,7 +85,7 @@ def _call(name: str, factory: Factory, *arguments: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     # Initializers and dropout layers take their seeds from Python's global generator.
     state = random.getstate()
     random.seed(seed)

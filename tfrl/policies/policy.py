@@ -1,5 +1,7 @@
 """The whole path from observation to action. Acting, evaluation and export all take it."""
 
+import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.compiling import Compiled, Mode, to_host
-from tfrl.policies.dense_copy import DenseCopy
+from tfrl.networks.noisy import is_noisy, noise_from
 from tfrl.policies.encoder import Encoder
+from tfrl.policies.host_copy import HostCopy
 from tfrl.spaces import array_ops
 from tfrl.spaces.actions import Actions
 from tfrl.spaces.array_ops import Array, Ops
@@ -18,13 +21,24 @@ from tfrl.spaces.observations import Leaves
 Head = Callable[[Ops, Array], Array]
 """From a network's outputs to the deterministic action, as the agent stores it."""
 
+_ROUNDING = 1e-5
+
 
 def as_is(ops: Ops, outputs: Array) -> Array:
     return outputs
 
 
-def most_likely(ops: Ops, logits: Array) -> Array:
-    return ops.argmax(logits, 1)
+class Greedy:
+    """The head that takes the action with the highest score."""
+
+    def __init__(self, scores: Head) -> None:
+        self.scores = scores
+
+    def __call__(self, ops: Ops, outputs: Array) -> Array:
+        return ops.argmax(self.scores(ops, outputs), 1)
+
+
+most_likely = Greedy(as_is)
 
 
 class Policy:
@@ -41,9 +55,10 @@ class Policy:
         self._names = list(examples)
         # Under a debugger the model itself acts, so that a breakpoint in it is met.
         features = encoder(array_ops, examples)
-        self._copy = None if mode == "eager" else DenseCopy.of(network, features)
+        self._copy = None if mode == "eager" else HostCopy.of(network, features)
         self._read_weights = Compiled(self.weights, "graph")
         self._forward = Compiled(self._outputs_in_order, mode)
+        self._noisy_forward = Compiled(self._noisy_outputs, mode) if is_noisy(network) else None
 
     @property
     def acts_on_host(self) -> bool:
@@ -67,6 +82,27 @@ class Policy:
         self.encoder.publish()
         return self._forward(*(obs[name] for name in self._names)).numpy()
 
+    def exploring_outputs(self, obs: Leaves, generator: np.random.Generator) -> np.ndarray:
+        """`outputs`, with the noise of any noisy layers turned on."""
+        if self._noisy_forward is None:
+            return self.outputs(obs)
+        if self._copy is not None:
+            with noise_from(functools.partial(generator.standard_normal, dtype=np.float32)):
+                return self.outputs(obs)
+        self.encoder.publish()
+        seed = generator.integers(2**31, size=2, dtype=np.int32)
+        return self._noisy_forward(*(obs[name] for name in self._names), seed).numpy()
+
+    def difference(self, obs: Leaves, actions: np.ndarray) -> float:
+        """How far `actions` are from this policy's. A choice between equal scores is no fault."""
+        ours = self.act(obs)
+        if isinstance(self.head, Greedy):
+            scores = self.head.scores(array_ops, self.outputs(obs))
+            is_best = np.isclose(scores, scores.max(1, keepdims=True), _ROUNDING, _ROUNDING**2)
+            choices = self.actions.to_env(array_ops, np.arange(scores.shape[1]))
+            ours = np.where((is_best & (actions[:, None] == choices)).any(1), actions, ours)
+        return self.actions.difference(actions, ours)
+
     def weights(self) -> tf.Tensor:
         """What a learning call must return, for `load`, to keep acting up to date."""
         return tf.zeros([0]) if self._copy is None else self._copy.weights()
@@ -86,3 +122,13 @@ class Policy:
 
     def _outputs_in_order(self, *leaves: tf.Tensor) -> tf.Tensor:
         return self._outputs(dict(zip(self._names, leaves, strict=True)))
+
+    def _noisy_outputs(self, *leaves_and_seed: tf.Tensor) -> tf.Tensor:
+        *leaves, seed = leaves_and_seed
+        layers = itertools.count()
+
+        def normals(count: int) -> tf.Tensor:
+            return tf.random.stateless_normal([count], seed + next(layers), alg="philox")
+
+        with noise_from(normals):
+            return self._outputs_in_order(*leaves)

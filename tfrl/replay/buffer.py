@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import secrets
 from collections.abc import Mapping
 from typing import Any, Self
@@ -17,7 +18,8 @@ from tfrl.replay.compiled_draw import CompiledDraw
 from tfrl.replay.hindsight import Hindsight, RewardFunction
 from tfrl.replay.samplers import SAMPLERS, Sampler, Uniform
 from tfrl.replay.schema import FLAG, REWARD, Schema
-from tfrl.replay.store import Shape, Store
+from tfrl.replay.shape import Shape
+from tfrl.replay.store import Store
 from tfrl.settings.fields import checked
 from tfrl.state import capture, restore
 from tfrl.state.archive import read_archive, write_archive
@@ -97,9 +99,14 @@ class ReplayBuffer:
         truncated: Any = False,
         extras: Mapping[str, Any] | None = None,
         mask: Any = None,
+        life_lost: Any = False,
     ) -> None:
-        """Stores a copy of one step. With `num_envs`, those whose `mask` is false are skipped."""
-        self._add((), obs, action, reward, next_obs, terminated, truncated, extras, mask)
+        """Stores a copy of one step. With `num_envs`, those whose `mask` is false are skipped.
+
+        `life_lost` ends returns as `terminated` does, but the frame history goes on.
+        """
+        ends = terminated, truncated, life_lost
+        self._add((), obs, action, reward, next_obs, ends, extras, mask)
 
     def extend(
         self,
@@ -111,12 +118,14 @@ class ReplayBuffer:
         truncated: Any = False,
         extras: Mapping[str, Any] | None = None,
         mask: Any = None,
+        life_lost: Any = False,
     ) -> None:
         """Like `add`, for a block of steps: each argument has a time axis in front."""
         steps = np.shape(reward)[:1]
         if not steps:
             raise UsageError("extend takes a block of steps. For one step, use add.")
-        self._add(steps, obs, action, reward, next_obs, terminated, truncated, extras, mask)
+        ends = terminated, truncated, life_lost
+        self._add(steps, obs, action, reward, next_obs, ends, extras, mask)
 
     def sample(self, batch_size: int, batches: int | None = None) -> Batch:
         """Draws a batch eagerly, with replacement. `batches` adds a leading axis of that many."""
@@ -201,8 +210,7 @@ class ReplayBuffer:
         action: Any,
         reward: Any,
         next_obs: Any,
-        terminated: Any,
-        truncated: Any,
+        given_ends: tuple[Any, Any, Any],
         extras: Mapping[str, Any] | None,
         mask: Any,
     ) -> None:
@@ -222,7 +230,7 @@ class ReplayBuffer:
             REWARD.accept(reward, leading, "reward"),
             *schema.accept("obs", next_obs, leading, "next_obs"),
         ]
-        ends = [_flags(terminated, leading, "terminated"), _flags(truncated, leading, "truncated")]
+        ends = _terminal_and_ended(leading, *given_ends)
         arrays = [array.reshape(len(ends[0]), *array.shape[len(leading) :]) for array in arrays]
         envs = list(range(num_envs or 1)) * (steps[0] if steps else 1)
         if mask is not None:
@@ -289,6 +297,14 @@ def _sizes(batch_size: int, batches: int | None) -> tuple[int, int | None]:
         checked("batch_size", int, batch_size, at_least=1),
         checked("batches", int | None, batches, at_least=1),
     )
+
+
+def _terminal_and_ended(
+    leading: tuple[int, ...], terminated: Any, truncated: Any, life_lost: Any
+) -> list[list[bool]]:
+    dead = _flags(terminated, leading, "terminated")
+    others = _flags(life_lost, leading, "life_lost"), _flags(truncated, leading, "truncated")
+    return [list(map(operator.or_, dead, flags)) for flags in others]
 
 
 def _flags(value: Any, leading: tuple[int, ...], name: str) -> list[bool]:

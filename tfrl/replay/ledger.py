@@ -13,9 +13,11 @@ class Ledger(Stateful):
     """Each environment owns `length` consecutive rows of the ring, and has its own cursor.
 
     An episode holds a slot in the episode table for as long as the ring holds one of its rows.
+    After a lost life it takes another slot, which ends returns there, and its positions go on,
+    which keeps its frames.
     """
 
-    saved = ("counts", "slots", "history", "expected")
+    saved = ("counts", "slots", "history", "expected", "after_terminal")
 
     def __init__(self, num_envs: int, length: int, frame_stack: int) -> None:
         self._num_envs, self._length, self._frame_stack = num_envs, length, frame_stack
@@ -31,14 +33,18 @@ class Ledger(Stateful):
         self._free_slots: list[int] = []
         # The next observation of each episode under way.
         self._expected: list[bytes | None] = [None] * self._num_envs
+        self.after_terminal = [False] * self._num_envs
 
-    def append(self, env: int, obs: bytes, next_obs: bytes, ended: bool) -> tuple[int, int, int]:
+    def append(
+        self, env: int, obs: bytes, next_obs: bytes, terminal: bool, ended: bool
+    ) -> tuple[int, int, int]:
         """Books a row. Returns its index, its episode's slot, and its position in the episode."""
         cells, length, count = self._cells, self._length, self.counts[env]
         row = env * length + count % length
         if obs == self._expected[env]:
             previous = env * length + (count - 1) % length
-            slot, position = cells[2 * previous], cells[2 * previous + 1] + 1
+            slot = self._take_slot() if self.after_terminal[env] else cells[2 * previous]
+            position = cells[2 * previous + 1] + 1
         else:
             slot, position = self._take_slot(), 0
         self._rows_in_slot[slot] += 1
@@ -47,6 +53,7 @@ class Ledger(Stateful):
         cells[2 * row], cells[2 * row + 1] = slot, position
         self.counts[env] = count + 1
         self._expected[env] = None if ended else next_obs
+        self.after_terminal[env] = terminal
         return row, slot, position
 
     def used(self) -> np.ndarray:

@@ -183,7 +183,7 @@ class RewardBuckets(Sampler):
         wants_upper = fractions(words[-1]) < self._share * batch_size - place
         is_upper = (wants_upper & (self.upper.total() > 0)) | (self.lower.total() <= 0)
         index = tf.where(is_upper, self.upper.draw(words), self.lower.draw(words))
-        return index, tf.ones(index.shape)
+        return index, filled(index.shape, 1, tf.float32)
 
 
 SAMPLERS: dict[str, type[Sampler]] = {

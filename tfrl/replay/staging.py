@@ -53,8 +53,8 @@ class Staging:
         self,
         envs: Sequence[int],
         arrays: Sequence[Any],
-        terminated: Sequence[bool],
-        truncated: Sequence[bool],
+        terminal: Sequence[bool],
+        ended: Sequence[bool],
     ) -> None:
         """Copies in a row for each of `envs`: the schema's fields, then the next observation."""
         start, places = self._limit - self.room, self._places
@@ -67,9 +67,9 @@ class Staging:
             for now, then in zip(self._obs, self._next_obs, strict=True):
                 obs += now[start + number].tobytes()
                 next_obs += then[start + number].tobytes()
-            ended = terminated[number] or truncated[number]
-            row, slot, position = self._ledger.append(env, obs, next_obs, ended)
-            places += (row, slot, position, terminated[number], slot)
+            ending = terminal[number], ended[number]
+            row, slot, position = self._ledger.append(env, obs, next_obs, *ending)
+            places += (row, slot, position, terminal[number], slot)
             # Of an episode's staged rows, only the newest writes to the episode table.
             if slot in self._closer:
                 places[self._closer[slot]] = SCRATCH_EPISODE

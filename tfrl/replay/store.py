@@ -5,26 +5,24 @@ learning can share one compiled call.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrl.compiling import Compiled, Mode, filled, reshaped
-from tfrl.errors import UsageError
+from tfrl.compiling import Compiled, Mode, reshaped
 from tfrl.random_stream import RandomStream
 from tfrl.replay.batch import Batch
 from tfrl.replay.hindsight import Hindsight, Relabeller
 from tfrl.replay.ledger import Ledger
 from tfrl.replay.memory import check_fits
+from tfrl.replay.reading import Reader
 from tfrl.replay.ring import Ring, put, ring_bytes
 from tfrl.replay.samplers import Sampler
-from tfrl.replay.schema import REWARD, Schema, nest
+from tfrl.replay.schema import REWARD, Schema
+from tfrl.replay.shape import Shape
 from tfrl.replay.staging import Staging
-from tfrl.replay.windows import Windows, keep
-from tfrl.settings.fields import Settings, setting
-from tfrl.spaces.frames import stacked_shape
+from tfrl.replay.windows import Windows
 from tfrl.state import Stateful
 
 _STAGED_ROWS = 256
@@ -32,34 +30,6 @@ _STAGED_BYTES = 4 << 20
 _SMALL_BLOCK = 8
 _ROWS_AT_ONCE = 1 << 16
 _NONE = np.zeros(0, np.float32)
-
-
-@dataclass(frozen=True)
-class Shape(Settings):
-    """The arguments of a buffer that say how rows are kept and read."""
-
-    capacity: int = setting(1, "", at_least=1)
-    n_step: int = setting(1, "", at_least=1, at_most=1000)
-    gamma: float = setting(0.99, "", at_least=0, at_most=1)
-    sequence_length: int | None = setting(None, "", at_least=1, at_most=100_000)
-    frame_stack: int = setting(1, "", at_least=1, at_most=64)
-    num_envs: int | None = setting(None, "", at_least=1)
-
-    @property
-    def envs(self) -> int:
-        return self.num_envs or 1
-
-    @property
-    def length(self) -> int:
-        """The rows that each environment keeps."""
-        return self.capacity // self.envs
-
-    def check(self) -> None:
-        if self.length < self.frame_stack:
-            raise UsageError(
-                f"The replay capacity must hold a whole observation for each environment: at "
-                f"least {self.envs * self.frame_stack} rows, not {self.capacity}."
-            )
 
 
 class Store(Stateful):
@@ -78,6 +48,7 @@ class Store(Stateful):
         self.schema, self.shape, self.sampler = schema, shape, sampler
         check_fits(shape.capacity, ring_bytes(schema, shape.capacity))
         self.relabeller = Relabeller(hindsight, schema) if hindsight else None
+        self._reader = Reader(schema, shape, self.relabeller)
         self.ring = Ring(schema, shape.envs, shape.length)
         self.ledger = Ledger(shape.envs, shape.length, shape.frame_stack)
         self.staged_rows = min(staged_rows, max(1, _STAGED_BYTES // schema.row_size))
@@ -99,12 +70,16 @@ class Store(Stateful):
         self,
         envs: Sequence[int],
         arrays: Sequence[Any],
-        terminated: Sequence[bool],
-        truncated: Sequence[bool],
+        terminal: Sequence[bool],
+        ended: Sequence[bool],
     ) -> None:
-        """Adds a row for each of `envs`: the schema's fields, then the next observation."""
+        """Adds a row for each of `envs`: the schema's fields, then the next observation.
+
+        Returns stop at a `terminal` row, and the episode at one that has `ended`. A time limit
+        is only the second, and a lost life only the first.
+        """
         if len(envs) <= self._staging.room:
-            self._staging.append(envs, arrays, terminated, truncated)
+            self._staging.append(envs, arrays, terminal, ended)
             return
         start = 0
         while start < len(envs):
@@ -112,7 +87,7 @@ class Store(Stateful):
                 self.flush()
             part = slice(start, start + self._staging.room)
             parts = [array[part] for array in arrays]
-            self._staging.append(envs[part], parts, terminated[part], truncated[part])
+            self._staging.append(envs[part], parts, terminal[part], ended[part])
             start = part.stop
 
     def flush(self) -> None:
@@ -139,11 +114,21 @@ class Store(Stateful):
             reward = tf.concat([reward, tf.zeros(retired.shape)], 0)
         self.sampler.admit(index, reward)
 
-    def draw(
-        self, batch_size: int, batches: int | None = None, used: tf.Tensor | None = None
-    ) -> Batch:
-        """A batch, or `batches` of them, of which the caller may use only the first `used`."""
-        shape, draws = self.shape, batches or 1
+    def draw(self, batch_size: int, batches: int | None = None) -> Batch:
+        return self.draw_horizons([self.shape.n_step], batch_size, batches)[0]
+
+    def draw_horizons(
+        self,
+        horizons: Sequence[int],
+        batch_size: int,
+        batches: int | None = None,
+        used: tf.Tensor | None = None,
+    ) -> list[Batch]:
+        """One draw, as an n-step batch for each n in `horizons`.
+
+        `batches` adds a leading axis, of which the caller may use only the first `used`.
+        """
+        draws = batches or 1
         width = self.sampler.words + (self.relabeller.words if self.relabeller else 0)
         words = self.random.words(draws, batch_size * width, used)
         words = tf.unstack(reshaped(words, (draws * batch_size, width)), axis=1)
@@ -152,39 +137,12 @@ class Store(Stateful):
         if self.relabeller:
             windows = self.relabeller.relabel(windows, words[self.sampler.words :])
         leading = (batch_size,) if batches is None else (batches, batch_size)
-        index, weight = reshaped(index, leading), reshaped(weight, leading)
-        if shape.sequence_length is None:
-            return Batch(**self._read(windows, None, leading), index=index, weight=weight)
-        windows, mask = windows.unrolled(shape.sequence_length)
-        fields = self._read(windows, mask, (*leading, shape.sequence_length))
-        return Batch(**fields, index=index, weight=weight)
+        return self._reader.batches(windows, reshaped(weight, leading), horizons)
 
-    def _read(
-        self, windows: Windows, mask: tf.Tensor | None, leading: tuple[int, ...]
-    ) -> dict[str, Any]:
-        def finished(rows: tf.Tensor, shape: tuple[int, ...] = ()) -> tf.Tensor:
-            return reshaped(rows if mask is None else keep(mask, rows), leading + shape)
-
-        rewards = windows.rewards(self.shape.n_step)
-        if self.relabeller:
-            rewards = self.relabeller.rewards(windows, rewards)
-        steps, reward, terminated, discount = windows.summed(rewards, self.shape.gamma)
-        values: dict[tuple[str, ...], tf.Tensor] = {
-            ("reward",): finished(reward),
-            ("terminated",): finished(terminated),
-            ("discount",): finished(discount),
-            ("mask",): filled(leading, True, tf.bool) if mask is None else reshaped(mask, leading),
-        }
-        frames = self.shape.frame_stack
-        for field in self.schema.fields:
-            if field in self.schema.observations:
-                stacked = stacked_shape(field.shape, frames)
-                values[field.path] = finished(windows.stack(field, None, frames), stacked)
-                following = windows.stack(field, steps, frames)
-                values["next_obs", *field.path[1:]] = finished(following, stacked)
-            elif field != REWARD:
-                values[field.path] = finished(windows.column(field.path), field.shape)
-        return {"extras": {}, **nest(values)}
+    def every_row(self) -> Batch:
+        """Each row once, of a buffer that is full and has no frame stack or hindsight."""
+        windows = Windows.at(self.ring, tf.range(self.ring.size))
+        return self._reader.batches(windows, tf.ones(self.ring.size), [self.shape.n_step])[0]
 
     def clear(self) -> None:
         self._staging.clear()
@@ -212,6 +170,7 @@ class Store(Stateful):
             self.sampler.admit(index, tf.gather(self.ring.columns[REWARD.path], index)[:, 0])
             self.sampler.set_chances(index, self.chances[start : start + len(index)])
             start += len(index)
+        self.chances = _NONE
 
     def _used_rows(self) -> Iterator[tf.Tensor]:
         used = self.ledger.used()

@@ -1,11 +1,14 @@
 """TensorBoard's event files, written without a call into TensorFlow."""
 
+import io
 import json
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from matplotlib.image import imsave
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.api import hparams_pb
@@ -26,6 +29,13 @@ class Board:
     def scalars(self, step: int, group: str, values: Mapping[str, float]) -> None:
         items = [Summary.Value(tag=f"{group}/{name}", simple_value=v) for name, v in values.items()]
         self._write(step, summary=Summary(value=items))
+
+    def image(self, step: int, name: str, pixels: np.ndarray) -> None:
+        png = io.BytesIO()
+        imsave(png, pixels, vmin=0, vmax=1, cmap="gray", format="png")
+        height, width = pixels.shape[:2]
+        image = Summary.Image(height=height, width=width, encoded_image_string=png.getvalue())
+        self._write(step, summary=Summary(value=[Summary.Value(tag=name, image=image)]))
 
     def close(self) -> None:
         self._writer.close()

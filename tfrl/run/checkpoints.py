@@ -85,6 +85,22 @@ def load(
     raise StorageError(f"The run at {directory.path} has {missing}.")
 
 
+def borrow(agent: Agent) -> None:
+    """Gives a new agent the parts that it takes from the last checkpoints of other runs."""
+    for name, run_dir in ({} if agent.steps else agent.borrowed()).items():
+        directory = RunDirectory(run_dir)
+        if (app := directory.read_config()["app"]) != agent.settings.app:
+            raise UsageError(f"{run_dir} holds a run of {app}, not of {agent.settings.app}.")
+        if not (paths := Checkpoints(directory).newest_first()):
+            raise StorageError(f"The run at {run_dir} has no checkpoint yet.")
+        for path, last_hope in _attempts(paths):
+            with _skipped_if_damaged(last_hope), read_archive(path, _KIND, FORMAT) as tree:
+                Task.from_json(tree["task"]).check_fits(agent.task)
+                restore(getattr(agent, name), tree["agent"][name], f"{run_dir}'s {name}")
+                break
+        agent.after_borrowing()
+
+
 def _describe(agent: Agent) -> Tree:
     return {
         "app": agent.settings.app,

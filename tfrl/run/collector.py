@@ -4,7 +4,7 @@ from typing import Any
 
 from tfrl.agents.base import Agent
 from tfrl.envs.group import EnvGroup
-from tfrl.envs.inspecting import task_of
+from tfrl.envs.inspecting import frame_skip, task_of
 from tfrl.errors import warn
 from tfrl.run.directory import refuse_changes
 from tfrl.run.events import Episode
@@ -26,6 +26,12 @@ class VectorCollector(Stateful):
         self.environment = task_of(envs).env.as_json()
         self.records: list[Any] = []
         self._obs: Leaves = {}
+        self._frame_skip = frame_skip(envs)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of progress.csv that not every run has."""
+        return ("frames",) * bool(self._frame_skip) + self._agent.metrics
 
     def before_capture(self) -> None:
         self.records = self._envs.record()
@@ -57,7 +63,7 @@ class VectorCollector(Stateful):
         outcome = self._envs.step(agent.actions.to_env(array_ops, choice.action))
         self.step += len(outcome.stepped)
         check_step(outcome, self.step)
-        agent.observe(obs, choice, outcome)
+        agent.observe(obs, choice, agent.as_learnt(outcome))
         self._obs = outcome.obs
         for number in outcome.stepped:
             self.returns[number] += outcome.reward[number]
@@ -66,7 +72,10 @@ class VectorCollector(Stateful):
         for number in outcome.ended:
             self.episodes += 1
             total, length = self.returns[number], self.lengths[number]
-            episodes.append(Episode(self.step, self.episodes, total, length, dict(agent.latest)))
+            frames = self._frame_skip and self._frame_skip * self.step
+            episodes.append(
+                Episode(self.step, self.episodes, total, length, dict(agent.latest), frames)
+            )
             self._begin([number])
         return episodes
 

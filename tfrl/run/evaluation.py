@@ -11,8 +11,9 @@ from tfrl.envs.vector import as_group
 from tfrl.errors import warn
 from tfrl.run.events import Evaluation
 from tfrl.run.finite import check_observations, check_step
-from tfrl.seeding import derive_seed
+from tfrl.seeding import derive_seed, host_generator
 from tfrl.settings.fields import checked
+from tfrl.spaces import array_ops
 from tfrl.spaces.observations import Leaves
 
 if TYPE_CHECKING:
@@ -28,6 +29,16 @@ def evaluate(agent: "Agent", env: AnyEnv, episodes: int = 10, seed: int = 0) -> 
     agent.task.check_fits(task_of(env))
     agent.policy.refresh()
     return play(agent.policy.act, as_group(env), episodes, checked("seed", int, seed, at_least=0))
+
+
+def random_states(agent: "Agent", envs: EnvGroup) -> Leaves:
+    """The agent's held-out states: those that random play meets, from its seed alone."""
+    seed, count = derive_seed(agent.settings.seed, "held out"), agent.held_out_states
+    generator, seen = host_generator(seed), [envs.start(seed)]
+    while len(seen) * envs.size < count:
+        actions = agent.actions.to_env(array_ops, agent.actions.random(generator, envs.size))
+        seen.append(envs.step(actions).obs)
+    return {name: np.concatenate([obs[name] for obs in seen])[:count] for name in seen[0]}
 
 
 def play(

@@ -17,6 +17,8 @@ class Episode:
     length: int
     metrics: Mapping[str, float] = field(default_factory=dict)
     """The agent's latest losses and the like. Empty before it has learnt anything."""
+    frames: int | None = None
+    """In an Atari game: `step` times the frame skip."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Evaluation:
     """Where the environment's last `info` has `is_success`."""
     step: int | None = None
     """The step of the run that made this evaluation, if a run did."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """What a run's agent adds, such as `mean_q`."""
 
     @property
     def episodes(self) -> int:
@@ -48,7 +52,8 @@ class Evaluation:
 
     def summary(self) -> dict[str, float]:
         names = ("mean_return", "std_return", "mean_length", "success_rate")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        known = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return {**known, **self.metrics}
 
 
 Callback = Callable[[Episode | Evaluation], bool | None]

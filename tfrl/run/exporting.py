@@ -12,6 +12,7 @@ import tensorflow as tf
 
 import tfrl
 from tfrl.agents.base import Agent
+from tfrl.envs import atari
 from tfrl.errors import Error, ExportError, UsageError, warn
 from tfrl.files import PathLike, as_path, write_json, writing
 from tfrl.run.exported import (
@@ -96,7 +97,7 @@ def _compare(agent: Agent, path: Path, tolerance: float) -> dict[str, Any]:
     obs, source = _observations(agent)
     exported = ExportedPolicy(path)
     exported.check_fits(agent.layout)
-    difference = agent.actions.difference(exported.act(obs), agent.policy.act(obs))
+    difference = agent.policy.difference(obs, exported.act(obs))
     if not difference <= tolerance:  # NaN fails too
         raise ExportError(
             f"{path.name} differs from the agent by {difference:.3g}, and the tolerance is "
@@ -133,9 +134,11 @@ def _other_files(agent: Agent, folder: Path, written: Iterable[str]) -> dict[str
 def _describe(agent: Agent, files: dict[str, Any]) -> dict[str, Any]:
     action, env = agent.policy.act(agent.layout.zeros(1)), agent.task.env
     wrappers: list[dict[str, Any]] = [{"name": name} for name in env.wrapper]
-    if env.frame_stack > 1:
+    if agent.task.family == "atari" and (game := atari.description(env)):
+        wrappers.insert(0, game)
+    if agent.task.frames > 1:
         stack = {
-            "frames": env.frame_stack,
+            "frames": agent.task.frames,
             "axis": -1,
             "images": "channels last",
             "order": "oldest first",

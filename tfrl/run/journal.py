@@ -20,9 +20,9 @@ _EVALUATION_COLUMNS = ("step", "mean_return", "std_return", "mean_length", "seco
 class Journal(Stateful):
     saved = ("episodes", "evaluations")
 
-    def __init__(self, directory: RunDirectory, title: str, metrics: tuple[str, ...]) -> None:
+    def __init__(self, directory: RunDirectory, title: str, columns: tuple[str, ...]) -> None:
         self._directory, self._title = directory, title
-        self.episodes = Table(directory.progress, _EPISODE_COLUMNS + metrics)
+        self.episodes = Table(directory.progress, _EPISODE_COLUMNS + columns)
         self.evaluations = Table(directory.evaluations, _EVALUATION_COLUMNS)
         self._uncharted: list[Episode] = []
 
@@ -44,7 +44,8 @@ class Journal(Stateful):
             return
         outcome = {"episode": event.episode, "return": event.episode_return, "length": event.length}
         metrics = {name: f"{value:.6g}" for name, value in event.metrics.items()}
-        self.episodes.append({**when, **outcome, **metrics})
+        frames = {} if event.frames is None else {"frames": event.frames}
+        self.episodes.append({**when, **outcome, **frames, **metrics})
         self._uncharted.append(event)
 
     def chart(self, step: int, speed: float, metrics: Mapping[str, float]) -> None:
@@ -56,7 +57,9 @@ class Journal(Stateful):
             self._uncharted.clear()
         self._board.scalars(step, "train", values)
 
-    def draw(self) -> None:
+    def draw(self, step: int, images: Mapping[str, np.ndarray]) -> None:
+        for name, image in images.items():
+            self._board.image(step, name, image)
         draw_curve(self._directory, self._title)
 
     def close(self) -> None:

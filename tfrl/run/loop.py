@@ -11,10 +11,10 @@ import numpy as np
 from tfrl.agents.base import Agent
 from tfrl.envs.group import EnvGroup
 from tfrl.envs.inspecting import task_of
-from tfrl.run.checkpoints import Checkpoints
+from tfrl.run.checkpoints import Checkpoints, borrow
 from tfrl.run.collector import VectorCollector
 from tfrl.run.directory import RunDirectory
-from tfrl.run.evaluation import play
+from tfrl.run.evaluation import play, random_states
 from tfrl.run.events import Callback, Episode, Evaluation
 from tfrl.run.journal import Journal
 from tfrl.run.progress import Pace, Progress
@@ -32,7 +32,15 @@ class _Interrupted(BaseException):
 
 
 class Loop(Stateful):
-    saved = ("collector", "journal", "seconds", "recent", "best_return", "last_evaluation")
+    saved = (
+        "collector",
+        "journal",
+        "seconds",
+        "recent",
+        "best_return",
+        "last_evaluation",
+        "held_out",
+    )
 
     def __init__(
         self,
@@ -51,15 +59,17 @@ class Loop(Stateful):
         self._was_told_to_stop = False
         self.collector = VectorCollector(agent, envs)
         title = f"{type(agent).__name__} on {agent.task.env.env or 'an environment'}"
-        self.journal = directory and Journal(directory, title, agent.metrics)
+        self.journal = directory and Journal(directory, title, self.collector.columns)
         self.seconds = 0.0
         self.recent: list[float] = []
         self.best_return: float | None = None
         self.last_evaluation: dict[str, Any] | None = None
+        self.held_out: Leaves | None = None
 
     def start(self) -> bool:
         """Comes back to the last checkpoint, or else begins. Returns whether it came back."""
         if not (self._checkpoints and self._checkpoints.restore(self._agent, self)):
+            borrow(self._agent)
             self.collector.start()
             return False
         how = self._settings.resume_episode
@@ -118,7 +128,10 @@ class Loop(Stateful):
         episodes, seed = self._settings.eval_episodes, self._agent.settings.seed
         with self._saving_on_failure():
             result = play(act, self._eval_envs, episodes, seed)
-        result = dataclasses.replace(result, step=self.collector.step)
+            if self.held_out is None and self._agent.held_out_states:
+                self.held_out = random_states(self._agent, self._eval_envs)
+        metrics = self._agent.assess(self.held_out) if self.held_out else {}
+        result = dataclasses.replace(result, step=self.collector.step, metrics=metrics)
         self.last_evaluation = dataclasses.asdict(result)
         if self.best_return is None or result.mean_return > self.best_return:
             self.best_return = result.mean_return
@@ -160,7 +173,7 @@ class Loop(Stateful):
         if self._checkpoints and self.journal:
             self.seconds = time.monotonic() - self._started
             self._checkpoints.save(self.collector.step, self._agent, self)
-            self.journal.draw()
+            self.journal.draw(self.collector.step, self._agent.images())
 
 
 def _is_due(last: int, step: int, every: int) -> bool:

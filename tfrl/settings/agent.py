@@ -1,5 +1,6 @@
 """The settings that every agent has, and those of every off-policy agent."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -10,6 +11,13 @@ from tfrl.settings.fields import Settings, setting
 Presets = Mapping[str, Mapping[str, Any]]
 GoalStrategy = Literal["future", "final", "prefix"]
 
+ATARI_LEARNING = {"clip_rewards": True, "terminal_on_life_loss": True}
+
+
+def extended(presets: Presets, **more: Mapping[str, Any]) -> Presets:
+    """`presets`, with more values in some of them."""
+    return {name: {**presets.get(name, {}), **more.get(name, {})} for name in (*presets, *more)}
+
 
 @dataclass(frozen=True)
 class AgentSettings(Settings):
@@ -18,7 +26,7 @@ class AgentSettings(Settings):
     acts_in: ClassVar[Literal["continuous", "discrete"]]
     presets: ClassVar[Presets] = {}
     family_presets: ClassVar[Presets] = {}
-    """Values that apply by themselves to a family of environments."""
+    """Values that apply by themselves to a family of environments, and by name to any other."""
 
     seed: int = setting(0, "Seeds everything: the same command gives the same run.", at_least=0)
     preset: str | None = setting(None, "A named set of values.")
@@ -29,6 +37,11 @@ class AgentSettings(Settings):
     )
     hidden: tuple[int, ...] = setting(
         (256, 256), "Units in each hidden layer.", at_least=1, at_most=16_384
+    )
+    convolutions: str | None = setting(
+        None,
+        "For images: each layer's filters:kernel:stride, as in 32:8:4,64:4:2. By default, layers "
+        "that suit the image's size.",
     )
     batch_size: int = setting(256, "Rows in an update.", at_least=1, at_most=65_536)
     learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
@@ -46,18 +59,37 @@ class AgentSettings(Settings):
     normalize_obs: bool = setting(
         False, "Scale observations by their running mean and deviation. Exported with the policy."
     )
+    clip_rewards: bool = setting(False, "Learn from rewards cut to [-1, 1]. Logs are not cut.")
+    terminal_on_life_loss: bool = setting(
+        False, 'In learning, end a return where info["lives"] falls. The game goes on.'
+    )
+
+    @property
+    def convolution_layers(self) -> list[tuple[int, int, int]]:
+        layers = []
+        for layer in filter(str.strip, (self.convolutions or "").split(",")):
+            if not (found := re.fullmatch(":".join([r"\s*([1-9]\d{0,3})\s*"] * 3), layer)):
+                raise UsageError(
+                    "convolutions must give each layer as filters:kernel:stride, each from 1 to "
+                    f"9,999, as in 32:8:4,64:4:2, not {self.convolutions!r}."
+                )
+            layers.append((int(found[1]), int(found[2]), int(found[3])))
+        return layers
+
+    def check(self) -> None:
+        spelling = ",".join(":".join(map(str, layer)) for layer in self.convolution_layers)
+        object.__setattr__(self, "convolutions", spelling or None)
 
     @classmethod
     def with_presets(cls, family: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
         """`given`, over its named preset, over the preset of the environment's family."""
         name = str(given.get("preset") or "").strip().lower()
-        if name and name not in cls.presets:
-            known = f"It has: {', '.join(cls.presets)}." if cls.presets else "It has none."
-            raise UsageError(
-                f"{cls.app} has no preset {name!r}.{suggestion(name, cls.presets)} {known}"
-            )
+        named = {**cls.presets, **cls.family_presets}
+        if name and name not in named:
+            known = f"It has: {', '.join(named)}." if named else "It has none."
+            raise UsageError(f"{cls.app} has no preset {name!r}.{suggestion(name, named)} {known}")
         for_family = cls.family_presets.get(family or "", {})
-        return {**for_family, **cls.presets.get(name, {}), **given, "preset": name or None}
+        return {**for_family, **named.get(name, {}), **given, "preset": name or None}
 
 
 @dataclass(frozen=True)
@@ -105,7 +137,13 @@ class OffPolicySettings(AgentSettings):
     )
     n_goals: int = setting(4, "hindsight: relabelled rows for each real one.", at_least=1)
 
+    @property
+    def horizons(self) -> tuple[int, ...]:
+        """An update is given an n-step batch for each of these n, all of the same rows."""
+        return (self.n_step,)
+
     def check(self) -> None:
+        super().check()
         if self.epsilon_steps is not None and self.epsilon_final is None:
             raise UsageError("epsilon_steps needs epsilon_final, the value that epsilon falls to.")
 

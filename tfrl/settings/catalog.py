@@ -6,6 +6,13 @@ from typing import Any, NamedTuple
 from tfrl.settings.agent import AgentSettings
 from tfrl.settings.continuous import DDPGSettings, SACSettings, TD3Settings
 from tfrl.settings.replay_ac import ReplayActorCriticSettings
+from tfrl.settings.value_based import (
+    DQNSettings,
+    ImaginedDQNSettings,
+    MetaRainbowSettings,
+    QRDQNSettings,
+    RainbowSettings,
+)
 
 
 class Entry(NamedTuple):
@@ -24,6 +31,11 @@ AGENTS = {
         Entry("DDPG", DDPGSettings, "Train DDPG, for continuous actions."),
         Entry("TD3", TD3Settings, "Train TD3, for continuous actions."),
         Entry("SAC", SACSettings, "Train soft actor-critic, for continuous actions."),
+        Entry("DQN", DQNSettings, "Train DQN, for discrete actions."),
+        Entry("QRDQN", QRDQNSettings, "Train quantile regression DQN, for discrete actions."),
+        Entry("Rainbow", RainbowSettings, "Train Rainbow, for discrete actions."),
+        Entry("MetaRainbow", MetaRainbowSettings, "Train Rainbow with a learned mix of n-steps."),
+        Entry("ImaginedDQN", ImaginedDQNSettings, "Train DQN on real and imagined batches."),
         Entry(
             "ReplayActorCritic",
             ReplayActorCriticSettings,

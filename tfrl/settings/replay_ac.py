@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tfrl.settings.agent import ActorCriticSettings, Presets
+from tfrl.settings.agent import ATARI_LEARNING, ActorCriticSettings, Presets
 from tfrl.settings.fields import inherited, setting
 
 
@@ -20,6 +20,7 @@ class ReplayActorCriticSettings(ActorCriticSettings):
             "critic_learning_rate": 1e-3,
             "learning_rate_decay": 0.9,
         },
+        "atari": ATARI_LEARNING,
     }
 
     hidden: tuple[int, ...] = inherited(ActorCriticSettings, "hidden", (64, 64))

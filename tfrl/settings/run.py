@@ -19,11 +19,17 @@ class EnvSettings(Settings):
     max_episode_steps: int | None = setting(
         None, "A time limit in place of the environment's own.", at_least=1
     )
-    frame_stack: int = setting(
-        1, "Observations that the agent sees at once.", at_least=1, at_most=64
+    frame_stack: int | None = setting(
+        None,
+        "Observations that the agent sees at once. By default 4 for Atari screens, or else 1.",
+        at_least=1,
+        at_most=64,
     )
     wrapper: tuple[str, ...] = setting((), "A wrapper, as module:callable. May be repeated.")
     render: bool = setting(False, "Show the environment in a window.", may_change=True)
+    atari_preprocessing: bool = setting(
+        True, "Give an Atari game no-ops at its start, one frame skip, and grey 84x84 screens."
+    )
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def actions_for(space: spaces.Space[Any], kind: str, app: str) -> Actions:
     if not isinstance(space, spaces.Box) or np.dtype(space.dtype).kind != "f":
         raise UsageError(
             f"{app} needs continuous actions (a Box of floats), and this environment's action "
-            f"space is {space}. For discrete actions, use replay_ac."
+            f"space is {space}. For discrete actions, use dqn or rainbow."
         )
     largest = np.finfo(np.float32).max
     if not ((space.low > -largest).all() and (space.high < largest).all()):

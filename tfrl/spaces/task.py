@@ -19,6 +19,11 @@ class Task:
     """How to make the environment again, as far as that is known."""
     family: str | None = None
 
+    @property
+    def frames(self) -> int:
+        """The frames that are stacked in an observation."""
+        return self.env.frame_stack or 1
+
     def as_json(self) -> dict[str, Any]:
         return {
             "observation_space": space_to_json(self.observation_space),

@@ -1,0 +1,110 @@
+"""Puts the steps that an agent takes into a replay buffer."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tfrl.agents.base import Choice
+from tfrl.compiling import Mode
+from tfrl.envs.group import EnvGroup, Step
+from tfrl.envs.inspecting import reward_function
+from tfrl.replay.hindsight import Hindsight
+from tfrl.replay.samplers import Prioritized, RewardBuckets, Sampler, Uniform
+from tfrl.replay.schema import Schema
+from tfrl.replay.shape import Shape
+from tfrl.replay.store import Store
+from tfrl.settings.agent import OffPolicySettings
+from tfrl.spaces.observations import Leaves
+from tfrl.state import Stateful
+
+Example = tuple[Leaves, np.ndarray, Leaves]
+"""A batch of observations, of actions and of extras."""
+
+_MOST_STAGED_ROWS = 1024
+
+
+class Recorder(Stateful):
+    saved: ClassVar[tuple[str, ...]] = ("store",)
+
+    def __init__(
+        self, settings: OffPolicySettings, envs: EnvGroup, example: Example, mode: Mode, frames: int
+    ) -> None:
+        """Of the `frames` that are stacked in an observation, only the newest is stored."""
+        self._settings, self._frames = settings, frames
+        obs, action, extras = example
+        schema = Schema.of_example(self._newest_frames(obs), action, extras, leading_axes=1)
+        self._names = [field.path[1] for field in schema.observations]
+        n_step = max(settings.horizons)
+        shape = Shape(settings.replay_capacity, n_step, settings.gamma, None, frames, envs.size)
+        hindsight = None
+        if settings.hindsight:
+            hindsight = Hindsight(reward_function(envs), settings.hindsight, settings.n_goals)
+        every = _MOST_STAGED_ROWS if settings.train_every == "episode" else settings.train_every
+        # The rows between two learning calls, so that each call carries them in itself.
+        staged = math.ceil(min(every, _MOST_STAGED_ROWS) / envs.size) * envs.size
+        self._store = Store(
+            schema, shape, _sampler(settings), hindsight, settings.seed, mode, staged
+        )
+        self._waiting: list[tuple[Leaves, Choice, Step]] = []
+        self._most_waiting = max(1, self._store.staged_rows // envs.size)
+
+    @property
+    def store(self) -> Store:
+        """The buffer, with every step that has been added."""
+        if self._waiting:
+            self._stage()
+        return self._store
+
+    @property
+    def is_full(self) -> bool:
+        """Whether every copy of the environment has filled its part."""
+        length, counts = self._store.ring.length, self._store.ledger.counts
+        return min(counts) + len(self._waiting) >= length and len(self.store) == length * len(
+            counts
+        )
+
+    def record(self, obs: Leaves, choice: Choice, step: Step) -> None:
+        """Takes a step of every copy that took one."""
+        # Its arrays are never written to again, and many steps are staged faster than one by one.
+        self._waiting.append((obs, choice, step))
+        if len(self._waiting) >= self._most_waiting:
+            self._stage()
+
+    def _stage(self) -> None:
+        obs, choices, steps = zip(*self._waiting, strict=True)
+        self._waiting.clear()
+        copies = self._store.ring.num_envs
+        rows = [turn * copies + env for turn, step in enumerate(steps) for env in step.stepped]
+
+        def joined(parts: Iterable[Any]) -> np.ndarray:
+            return np.concatenate(list(parts))[rows]
+
+        def frames(batches: Sequence[Leaves]) -> list[np.ndarray]:
+            newest = list(map(self._newest_frames, batches))
+            return [joined(batch[name] for batch in newest) for name in self._names]
+
+        arrays = [
+            *frames(obs),
+            joined(choice.action for choice in choices),
+            *map(joined, zip(*(choice.extras for choice in choices), strict=True)),
+            [step.reward[env] for step in steps for env in step.stepped],
+            *frames([step.next_obs for step in steps]),
+        ]
+        terminal = [step.terminated[env] for step in steps for env in step.stepped]
+        ended = [env in step.ended for step in steps for env in step.stepped]
+        self._store.stage([row % copies for row in rows], arrays, terminal, ended)
+
+    def _newest_frames(self, obs: Leaves) -> Leaves:
+        if self._frames == 1:
+            return obs
+        return {name: x[..., -(x.shape[-1] // self._frames) :] for name, x in obs.items()}
+
+
+def _sampler(settings: OffPolicySettings) -> Sampler:
+    if settings.sampler == "prioritized":
+        return Prioritized(settings.priority_alpha, settings.priority_beta)
+    if settings.sampler == "buckets":
+        return RewardBuckets(settings.bucket_threshold, settings.bucket_share)
+    return Uniform()
