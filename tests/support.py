@@ -17,13 +17,17 @@ from tfrl.state import Rows, capture
 
 ROOT = Path(__file__).parent.parent
 TINY = {"hidden": (16,), "batch_size": 8, "warmup_steps": 20, "train_every": 10}
-TINY |= {"replay_capacity": 200}
+TINY |= {"replay_capacity": 200, "updates_per_step": 1, "target_every": 4, "atoms": 11}
+TINY |= {"meta_steps": 24, "model_steps": 60, "model_freq": 3, "codes": 16, "code_size": 4}
+TINY |= {"compile": "graph"}  # XLA takes several times as long to compile as these tests to run
 TINY_FLAGS = ["--hidden=16", "--batch_size=8", "--warmup_steps=20", "--train_every=10"]
 QUIET = {"progress": False, "export": False, "eval_episodes": 0, "resume_episode": "replay"}
 
 
 def tiny(env=None, agent_class=None, **settings):
-    return (agent_class or tfrl.DDPG)(env or gym.make("Match-v0"), **{**TINY, **settings})
+    agent_class = agent_class or tfrl.DDPG
+    small = {k: v for k, v in TINY.items() if k in agent_class.settings_class.names()}
+    return agent_class(env or gym.make("Match-v0"), **{**small, **settings})
 
 
 def train(agent, env, steps, run_dir=None, **settings):

@@ -4,10 +4,12 @@ Those in formats/1 were written by:
 
     python -m apps.APP --env=ENV --run_dir=APP --steps=50 --hidden=3 --batch_size=4 \\
         --warmup_steps=20 --train_every=10 --replay_capacity=32 --sampler=prioritized \\
-        --normalize_obs --eval_episodes=1
+        --normalize_obs --eval_episodes=1 --compile=graph
 
-with Pendulum-v1, or CartPole-v1 for replay_ac. The buffer holds one truncated episode with the
-observations 0 to 3, the rewards 1, 10 and 100, and the priorities 1, 2 and 4.
+with Pendulum-v1, or CartPole-v1 for discrete actions. Where an app has them, it was also given
+--updates_per_step=1 --atoms=3 --quantiles=3 --meta_steps=8 --model_steps=30 --codes=2 and
+--code_size=1. The buffer holds one truncated episode with the observations 0 to 3, the rewards 1,
+10 and 100, and the priorities 1, 2 and 4.
 """
 
 import json
@@ -20,6 +22,7 @@ import pytest
 import tfrl
 from tests.support import ROOT, rows
 from tfrl.cli.main import main
+from tfrl.settings.catalog import AGENTS
 
 FIRST = ROOT / "tests" / "formats" / "1"
 
@@ -34,19 +37,34 @@ def act_by_hand(checkpoint, observation):
             return np.frombuffer(archive.read(node["$array"]), node["dtype"]).reshape(node["shape"])
 
         agent = json.loads(archive.read("state.json"), object_hook=read)["agent"]
-    moments, (first, first_bias, last, last_bias) = agent["encoder"]["normalizer"], agent["actor"]
+    moments, network = agent["encoder"]["normalizer"], agent.get("actor") or agent["q_network"]
     scaled = (observation - moments["mean"]) / np.sqrt(moments["squares"] / moments["count"])
-    return np.maximum(np.clip(scaled, -5, 5) @ first + first_bias, 0) @ last + last_bias
+
+    def two_layers(first, first_bias, last, last_bias):
+        return np.maximum(np.clip(scaled, -5, 5) @ first + first_bias, 0) @ last + last_bias
+
+    if len(network) == 4:
+        return two_layers(*network)
+    means = [array for number, array in enumerate(network) if number % 4 < 2]  # of noisy layers
+    advantage = two_layers(*means[4:]).reshape(len(scaled), 2, 3)
+    return two_layers(*means[:4])[:, None] + advantage - advantage.mean(1, keepdims=True)
 
 
-@pytest.mark.parametrize("app", ["ddpg", "td3", "sac", "replay_ac"])
+def actions_of(app, outputs):
+    if app in ("ddpg", "td3", "sac"):
+        return 2 * np.tanh(outputs[:, :1])
+    if "rainbow" in app:
+        return (np.exp(outputs) @ [-1, 0, 1] / np.exp(outputs).sum(2)).argmax(1)
+    return outputs.reshape(len(outputs), 2, -1).mean(2).argmax(1)
+
+
+@pytest.mark.parametrize("app", AGENTS)
 def test_a_stored_run_acts_and_resumes(app, tmp_path):
     folder = shutil.copytree(FIRST / app, tmp_path / app)
     agent = tfrl.load(folder)
     observations = agent.sample.observations()["observation"]
     outputs = act_by_hand(folder / "checkpoints" / "step-000000000050.zip", observations)
-    expected = outputs.argmax(1) if app == "replay_ac" else 2 * np.tanh(outputs[:, :1])
-    np.testing.assert_allclose(agent.act(observations), expected, atol=1e-5)
+    np.testing.assert_allclose(agent.act(observations), actions_of(app, outputs), atol=1e-5)
     main(app, [f"--run_dir={folder}", "--resume", "--steps=60", "--noexport"])
     assert int(tfrl.load(folder).updates) == 40
     assert [row["step"] for row in rows(folder / "eval.csv")] == ["50", "60"]

@@ -14,9 +14,9 @@ class Counter(gym.Env):
     """Observes 100 * episode + t and pays 1, 10, 100, ... until it ends after `length` steps."""
 
     observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
-    action_space = UNIT
 
-    def __init__(self, length=3, end="truncated"):
+    def __init__(self, length=3, end="truncated", discrete=False):
+        self.action_space = spaces.Discrete(2) if discrete else UNIT
         self.length, self.end, self.episode = length, end, -1
         self.array = np.zeros(1, np.float32)  # handed out again and again, as some simulators do
 
@@ -135,10 +135,42 @@ class Faulty(Match):
         return np.append(obs, 0) if fault == "shape" else obs, reward, *rest
 
 
+class Lives(Counter):
+    """Loses a life at its second step."""
+
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], {"lives": 2}
+
+    def step(self, action):
+        return (*super().step(action)[:4], {"lives": 2 if self.t < 2 else 1})
+
+
+class Dot(gym.Env):
+    """A lit column that moves left or right. Moving right pays 1, and the right edge ends it."""
+
+    observation_space = spaces.Box(0, 255, (8, 8, 1), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.column = int(self.np_random.integers(7))
+        return self.observe(), {}
+
+    def step(self, action):
+        self.column = max(0, self.column + 2 * action - 1)
+        return self.observe(), float(action), self.column == 7, False, {}
+
+    def observe(self):
+        image = np.zeros((8, 8, 1), np.uint8)
+        image[:, self.column] = 255
+        return image
+
+
 def doubled(env):
     return gym.wrappers.TransformReward(env, lambda reward: 2 * reward)
 
 
 gym.register("Match-v0", Match, max_episode_steps=50)
+gym.register("Dot-v0", Dot, max_episode_steps=12)
 gym.register("Goals-v0", Goals, max_episode_steps=8)
 gym.register("Faulty-v0", Faulty, max_episode_steps=50, disable_env_checker=True)

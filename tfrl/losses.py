@@ -21,19 +21,20 @@ def weighted_mean(loss: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(loss * weight)
 
 
-def huber(error: tf.Tensor) -> tf.Tensor:
-    """Half the square up to 1, and a straight line from there."""
+def huber(error: tf.Tensor, delta: float) -> tf.Tensor:
+    """Half the square up to `delta`, and a straight line from there."""
     size = tf.abs(error)
-    return tf.where(size < 1, 0.5 * size * size, size - 0.5)
+    return tf.where(size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
 
 
-def quantile_huber(quantiles: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+def quantile_huber(quantiles: tf.Tensor, targets: tf.Tensor, delta: float) -> tf.Tensor:
     """For each row: the sum over its quantiles, of the mean loss against its targets."""
     _check_same_shape(quantiles, targets)
     count = quantiles.shape[1]
     levels = (np.arange(count, dtype=np.float32) + 0.5) / count
     error = tf.stop_gradient(targets)[:, :, None] - quantiles[:, None, :]
-    return tf.reduce_sum(tf.where(error < 0, 1 - levels, levels) * huber(error), (1, 2)) / count
+    losses = tf.where(error < 0, 1 - levels, levels) * huber(error, delta)
+    return tf.reduce_sum(losses, (1, 2)) / count
 
 
 def project(values: tf.Tensor, mass: tf.Tensor, support: np.ndarray) -> tf.Tensor:
@@ -41,9 +42,15 @@ def project(values: tf.Tensor, mass: tf.Tensor, support: np.ndarray) -> tf.Tenso
     _check_same_shape(values, mass)
     last = len(support) - 1
     place = tf.clip_by_value((values - support[0]) * (last / (support[-1] - support[0])), 0, last)
-    # A triangle around each atom. Floor and ceiling would lose a value that falls on an atom.
-    share = tf.nn.relu(1 - tf.abs(place[:, :, None] - np.arange(last + 1, dtype=np.float32)))
-    return tf.stop_gradient(tf.reduce_sum(mass[:, :, None] * share, 1))
+    # Not floor and ceiling, which would lose a value that falls on an atom.
+    lower = tf.minimum(tf.floor(place), last - 1)
+    rows, upper_share = mass.shape[0], place - lower
+    cells = tf.cast(lower, tf.int32) + tf.range(rows)[:, None] * len(support)
+    shares = tf.concat([mass * (1 - upper_share), mass * upper_share], 1)
+    sums = tf.math.unsorted_segment_sum(
+        shares, tf.concat([cells, cells + 1], 1), rows * len(support)
+    )
+    return tf.stop_gradient(tf.reshape(sums, (rows, len(support))))
 
 
 def kl_divergence(target: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -10,10 +10,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfrl.compiling import Mode
+from tfrl.compiling import Mode, traced
 from tfrl.envs.group import EnvGroup, Step
 from tfrl.envs.inspecting import AnyEnv, task_of
 from tfrl.errors import UsageError
+from tfrl.machine import has_onednn
 from tfrl.networks.building import Factory, all_layers, build_network, build_optimizer, follow
 from tfrl.policies.encoder import Encoder
 from tfrl.policies.observation_sample import ObservationSample
@@ -29,6 +30,7 @@ from tfrl.state import Stateful
 from tfrl.state.walk import holds_state
 
 _EXAMPLES = 5
+_CONVOLUTIONS = ("Conv", "DepthwiseConv", "SeparableConv")
 
 
 class Choice(NamedTuple):
@@ -98,6 +100,12 @@ class Agent(Stateful, abc.ABC):
         ]
         self.layers = [layer for each in self._networks for layer in all_layers(each)]
         self.mode = self._choose_mode()
+        self.convolves = any(
+            type(layer).__name__.startswith(_CONVOLUTIONS) for layer in self.layers
+        )
+        leaves_xla = self.mode == "xla" and self.convolves and has_onednn()
+        self.learning_mode: Mode = "graph" if leaves_xla else self.mode
+        """That of the networks' passes. Draws and optimizers keep to `mode`."""
         self.policy = Policy(self.encoder, network, head, self.actions, self._examples, self.mode)
 
     def act(self, observation: Any) -> Any:
@@ -132,11 +140,13 @@ class Agent(Stateful, abc.ABC):
         follow(target, network, tau=1)
         return target
 
-    def optimizer(self, name: str, network: Any, learning_rate: float) -> keras.Optimizer:
+    def optimizer(
+        self, name: str, network: Any, learning_rate: float, epsilon: float | None = None
+    ) -> keras.Optimizer:
         """The user's optimizer of this name, or else Adam, built for the network."""
         if name in self.factories:
             return build_optimizer(name, self.factories[name], network)
-        adam = keras.optimizers.Adam(learning_rate, epsilon=self.settings.adam_epsilon)
+        adam = keras.optimizers.Adam(learning_rate, epsilon=epsilon or self.settings.adam_epsilon)
         adam.build(network.trainable_variables)
         self._first_rates.append((adam, learning_rate))
         return adam
@@ -150,9 +160,13 @@ class Agent(Stateful, abc.ABC):
             with tape:
                 loss += tf.add_n(network.losses)
         gradients = tape.gradient(loss, [variable.value for variable in variables])
-        if self.settings.max_grad_norm:
-            gradients, _ = tf.clip_by_global_norm(gradients, self.settings.max_grad_norm)
-        optimizer.apply(gradients, variables)
+
+        def apply(gradients: list[tf.Tensor]) -> None:
+            if self.settings.max_grad_norm:
+                gradients, _ = tf.clip_by_global_norm(gradients, self.settings.max_grad_norm)
+            optimizer.apply(gradients, variables)
+
+        traced(apply, self.mode if self.learning_mode != self.mode else "graph")(gradients)
 
     def report(self, **metrics: tf.Tensor) -> None:
         for name, value in metrics.items():

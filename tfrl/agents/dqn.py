@@ -22,7 +22,8 @@ from tfrl.spaces.observations import Leaves
 class Estimate:
     """What a network says of an action's return. Here it is one number: the mean."""
 
-    size = 1
+    def __init__(self, huber_delta: float, size: int = 1) -> None:
+        self.huber_delta, self.size = huber_delta, size
 
     def value(self, ops: Ops, estimate: Array) -> Array:
         return estimate
@@ -31,7 +32,7 @@ class Estimate:
         return td_target(batch.reward, batch.discount, next_estimate)
 
     def loss(self, estimate: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        return huber(td_error(estimate, target))
+        return huber(td_error(estimate, target), self.huber_delta)
 
     def priority(self, estimate: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         return td_error(estimate, target)
@@ -47,7 +48,7 @@ class DQN(OffPolicyAgent):
     held_out_states = 500
 
     def kind_of_estimate(self) -> Estimate:
-        return Estimate()
+        return Estimate(self.settings.huber_delta)
 
     def build(self) -> tuple[keras.Model, Head]:
         settings, self.estimate = self.settings, self.kind_of_estimate()

@@ -1,7 +1,5 @@
 """DQN that takes some of its updates from batches that a learned model imagines."""
 
-from collections.abc import Callable
-
 import keras
 import numpy as np
 import tensorflow as tf
@@ -31,25 +29,25 @@ class ImaginedDQN(DQN):
     def build(self) -> tuple[keras.Model, Head]:
         self.world = WorldModel(self, self.settings)
         rate = self.settings.model_learning_rate
-        self.model_optimizer = self.optimizer("model_optimizer", self.world, rate)
+        self.model_optimizer = self.optimizer("model_optimizer", self.world, rate, epsilon=1e-7)
         frames = self.world.last_frame(self.example_features).shape[1:]
         shown = (3, min(_SHOWN_ROWS, self.settings.batch_size), *frames)
         self.shown = tf.Variable(tf.zeros(shown), trainable=False)
         """Real frames, the real ones after them, and those that were imagined."""
         return super().build()
 
-    def update_once(self, draw: Callable[[], list[Batch]]) -> None:
+    def update_once(self, batches: list[Batch]) -> None:
         settings = self.settings
-        batch, single_steps = self.fused(draw)
+        batch, single_steps = batches
 
         def real() -> None:
-            self.fused(lambda: self.update_from([batch]))
+            self.compiled(lambda: self.update_from([batch]))
 
         def imagined() -> None:
             made_up = self.imagine(batch)
             self.check_model(single_steps, made_up)
             with self.noisy_layers():  # and no priorities: these errors are not the real rows'
-                self.fused(lambda: self.update(made_up))
+                self.compiled(lambda: self.update(made_up))
 
         is_frozen = self.now[0] > (0 if settings.model_from else settings.model_steps)
         tf.cond(is_frozen, lambda: None, lambda: self.fit_model(single_steps))

@@ -23,6 +23,7 @@ from tfrl.replay.batch import Batch
 from tfrl.settings.value_based import HORIZONS, MetaRainbowSettings
 from tfrl.spaces.observations import Leaves
 
+_ADAM_EPSILON = 1e-12  # a meta-gradient is a product of two small gradients
 _WEIGHT_NAMES = tuple(f"weight_{n}" for n in HORIZONS)
 
 
@@ -42,7 +43,7 @@ class MetaRainbow(Rainbow):
     def build(self) -> tuple[keras.Model, Head]:
         self.logits = Parameter(0.0, (len(HORIZONS),))
         rate = self.settings.meta_learning_rate
-        self.meta_optimizer = self.optimizer("meta_optimizer", self.logits, rate)
+        self.meta_optimizer = self.optimizer("meta_optimizer", self.logits, rate, _ADAM_EPSILON)
         return super().build()
 
     def update(self, *batches: Batch) -> tf.Tensor:
@@ -103,7 +104,7 @@ class MetaRainbow(Rainbow):
         # It keeps whole stacks, because clearing it would lose the frames before its first rows.
         self._buffers.fresh = Recorder(settings, envs, example, self.mode, frames=1)
         needs_graph = self.mode == "xla" and self._buffers.store.rewards_on_host
-        self._meta_call = Compiled(self._meta_step, "graph" if needs_graph else self.mode)
+        self._meta_call = Compiled(self._meta_step, "graph" if needs_graph else self.learning_mode)
         return self._buffers
 
     def _meta_step(self) -> None:

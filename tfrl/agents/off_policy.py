@@ -16,11 +16,11 @@ import tensorflow as tf
 from tfrl.agents.base import Agent, Choice
 from tfrl.agents.experience import Experience
 from tfrl.agents.recorder import Example
-from tfrl.compiling import Compiled, repeat, to_host, traced
+from tfrl.compiling import Compiled, Mode, repeat, to_host, traced
 from tfrl.envs.group import EnvGroup, Step
 from tfrl.envs.inspecting import task_of
 from tfrl.errors import TrainingError, UsageError
-from tfrl.networks.noisy import noise_from
+from tfrl.networks.noisy import noise_from, noise_size
 from tfrl.policies.schedules import linear
 from tfrl.replay.batch import Batch
 from tfrl.replay.ring import ring_bytes
@@ -32,7 +32,6 @@ from tfrl.spaces.observations import Leaves, batch_size
 
 _PRIORITY_FLOOR = 1e-6  # a row with no error must not drop out for good
 _MOST_HOST_BATCHES = 64
-_CONVOLUTIONS = ("Conv", "DepthwiseConv", "SeparableConv")
 
 
 class OffPolicyAgent(Agent):
@@ -141,9 +140,9 @@ class OffPolicyAgent(Agent):
                 "finite. Try a lower learning_rate, smaller rewards, or normalize_obs."
             )
 
-    def update_once(self, draw: Callable[[], list[Batch]]) -> None:
-        """A turn of the compiled loop. `draw` gives a batch for each of `settings.horizons`."""
-        self.fused(lambda: self.update_from(draw()))
+    def update_once(self, batches: list[Batch]) -> None:
+        """A turn of the compiled loop, with a batch for each of `settings.horizons`."""
+        self.compiled(lambda: self.update_from(batches))
 
     def after_update(self) -> None:
         """Runs once `updates` has counted an update. Branching is cheaper here than in `update`."""
@@ -164,12 +163,13 @@ class OffPolicyAgent(Agent):
         obs, next_obs = self.encoder(tf, batch.obs), self.encoder(tf, batch.next_obs)
         return batch._replace(obs=obs, next_obs=next_obs, weight=weight)
 
-    def fused(self, function: Callable[[], Any]) -> Any:
-        """Calls `function` under XLA, even where the loop around it is a plain graph."""
-        return traced(function, "graph" if self._loops_in_xla else self.mode)()
+    def compiled(self, function: Callable[[], Any], mode: Mode | None = None) -> Any:
+        """Calls `function`, compiled by itself if the loop around it is a plain graph."""
+        return traced(function, "graph" if self._loops_in_xla else mode or self.learning_mode)()
 
     def noisy_layers(self) -> AbstractContextManager[None]:
-        return noise_from(lambda count: self.random.normal([count]))
+        size = noise_size(self.layers) * (1 + len(self.settings.horizons))
+        return noise_from(tf, lambda: self.random.normal([size]))
 
     def _compile(self) -> Compiled:
         every = self.settings.train_every
@@ -178,8 +178,7 @@ class OffPolicyAgent(Agent):
             min(self.settings.updates_per_call or usual, _MOST_HOST_BATCHES)
         )
         # Inside one of XLA's loops a convolution is fifteen times slower, and NumPy cannot run.
-        convolves = any(type(layer).__name__.startswith(_CONVOLUTIONS) for layer in self.layers)
-        self._loops_in_xla = self.mode == "xla" and not convolves and not self.needs_graph_loop
+        self._loops_in_xla = self.mode == "xla" and not (self.convolves or self.needs_graph_loop)
         is_whole = self._loops_in_xla and not self.experience.store.rewards_on_host
         outer = "graph" if self.mode == "xla" and not is_whole else self.mode
         return Compiled(self._learn, outer)
@@ -213,7 +212,7 @@ class OffPolicyAgent(Agent):
                     batches = tf.nest.map_structure(lambda x: tf.gather(x, turn), drawn)
                 return list(map(self.prepared, batches))
 
-            self.update_once(draw)
+            self.update_once(self.compiled(draw, self.mode))
             self.updates.assign_add(1)
             self.after_update()
 

@@ -12,9 +12,6 @@ from tfrl.spaces.array_ops import Array, Ops
 class Quantiles(Estimate):
     """The return's quantiles, at the middles of `size` equal shares of probability."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
-
     def value(self, ops: Ops, estimate: Array) -> Array:
         return ops.reduce_mean(estimate, -1)
 
@@ -22,7 +19,7 @@ class Quantiles(Estimate):
         return batch.reward[:, None] + batch.discount[:, None] * next_estimate
 
     def loss(self, estimate: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        return quantile_huber(estimate, target)
+        return quantile_huber(estimate, target, self.huber_delta)
 
     priority = loss
 
@@ -34,4 +31,4 @@ class QRDQN(DQN):
     settings_class = QRDQNSettings
 
     def kind_of_estimate(self) -> Estimate:
-        return Quantiles(self.settings.quantiles)
+        return Quantiles(self.settings.huber_delta, self.settings.quantiles)

@@ -54,7 +54,7 @@ class Rainbow(DQN):
     def kind_of_estimate(self) -> Estimate:
         settings = self.settings
         if not settings.distributional:
-            return Estimate()
+            return super().kind_of_estimate()
         return Atoms(settings.atoms, settings.v_min, settings.v_max)
 
     def build(self) -> tuple[keras.Model, Head]:

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from tfrl import machine
 from tfrl.bench.trainers import WARMUP_STEPS, train_forever
+from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.making import make_env
 from tfrl.errors import TrainingError
 from tfrl.settings.benchmarks import TrainBenchSettings
@@ -98,7 +100,13 @@ def _started(entrant: Entrant, settings: TrainBenchSettings) -> Iterator[Any]:
 
 def _train(entrant: Entrant, settings: TrainBenchSettings, pipe: Any, scratch: str) -> None:
     warnings.simplefilter("ignore")
-    env = _Stopwatch(make_env(settings.env), pipe, settings.train_every)
+    env = make_env(settings.env)
+    if isinstance(env, FrameStack):  # it stays outermost, where tfrl looks for it
+        env.env = _Stopwatch(env.env, pipe, settings.train_every)
+    else:
+        env = _Stopwatch(env, pipe, settings.train_every)
+    if len(env.observation_space.shape or ()) == 3:
+        machine.prepare_for_images()  # as the apps do
     try:
         train_forever(entrant.library, env, settings, entrant.replay_capacity, scratch)
     except Exception as error:

@@ -9,6 +9,7 @@ from tfrl.bench.training import measure
 from tfrl.envs.making import make_env
 from tfrl.errors import require_extra
 from tfrl.settings.benchmarks import TrainBenchSettings
+from tfrl.settings.catalog import AGENTS
 from tfrl.spaces.actions import actions_for
 
 
@@ -18,11 +19,19 @@ def run(app: str, given: dict[str, Any]) -> None:
         if library in PEERS:
             require_extra(PEERS[library], "bench", f"Timing {library}")
     with make_env(settings.env) as env:
-        actions_for(env.action_space, "continuous", "ddpg")
+        actions_for(env.action_space, AGENTS[settings.app].settings.acts_in, settings.app)
     results = measure(settings)
     for result in results:
         result["ratio"] = results[0]["steps_per_second"] / result["steps_per_second"]
-    header = ["DDPG", "capacity", "threads", "steps/s", "slowest", "fastest", "first / this"]
+    header = [
+        AGENTS[settings.app].class_name,
+        "capacity",
+        "threads",
+        "steps/s",
+        "slowest",
+        "fastest",
+        "first / this",
+    ]
     print(table(header, [_row(result) for result in results]))
     print(json.dumps({"settings": settings.as_json(), "results": results}))
 

@@ -1,14 +1,20 @@
 """The evaluate app."""
 
+import contextlib
+import dataclasses
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import gymnasium as gym
 
 import tfrl
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import LocalGroup
-from tfrl.envs.inspecting import task_of
+from tfrl.envs.inspecting import frame_skip, task_of
 from tfrl.envs.making import bare_id, build_env, registered_id
+from tfrl.envs.video import Recording, prepare_to_record
 from tfrl.errors import UsageError
 from tfrl.files import as_path, read_json
 from tfrl.run.directory import RunDirectory
@@ -27,7 +33,7 @@ def run(app: str, given: dict[str, Any]) -> None:
         result = _evaluate_export(as_path(given["policy"]), settings, given)
     else:
         saved = EnvSettings.picked_from(RunDirectory(settings.run_dir).read_config()["settings"])
-        with build_env(_env_settings(saved, given)) as env:
+        with _environment(_env_settings(saved, given), settings.video) as env:
             agent = tfrl.load(settings.run_dir, settings.checkpoint)
             result = tfrl.evaluate(agent, env, settings.episodes, settings.seed)
     print(json.dumps({"episodes": result.episodes, **result.summary()}))
@@ -40,7 +46,8 @@ def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, An
     policy = ExportedPolicy(path)
     described = path.absolute().parent / DESCRIPTION
     task = Task.from_json(read_json(described, DESCRIPTION_FORMAT)) if described.is_file() else None
-    with build_env(_env_settings(task.env if task else EnvSettings(), given)) as env:
+    saved = task.env if task else EnvSettings()
+    with _environment(_env_settings(saved, given), settings.video) as env:
         if task:
             task.check_fits(task_of(env))
         layout = ObservationLayout(env.observation_space)
@@ -51,10 +58,26 @@ def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, An
     return result
 
 
+@contextlib.contextmanager
+def _environment(settings: EnvSettings, video: str | None) -> Iterator[gym.Env]:
+    if video is None:
+        with build_env(settings) as env:
+            yield env
+        return
+    if settings.render:
+        raise UsageError("Give one of --render and --video: an environment draws in one way.")
+    prepare_to_record()
+    kwargs = {**settings.env_kwargs, "render_mode": "rgb_array"}
+    env = build_env(dataclasses.replace(settings, env_kwargs=kwargs))
+    with Recording(env, as_path(video), frame_skip(env)) as recording:
+        yield recording
+        recording.keep()
+
+
 def _env_settings(saved: EnvSettings, given: dict[str, Any]) -> EnvSettings:
     """The flags over the saved settings. Arguments saved for another id do not carry over."""
     require_modules_again(saved, given)
     kept = {**saved.as_json(), "render": False}
     if given.get("env") and registered_id(given["env"]) != bare_id(saved.env):
-        kept.update(env_kwargs={}, max_episode_steps=None)
+        kept.update(env_kwargs={}, max_episode_steps=None, atari_preprocessing=True)
     return EnvSettings.picked_from({**kept, **given})

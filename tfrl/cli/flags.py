@@ -35,7 +35,10 @@ def parse_flags(kinds: Sequence[type[Settings]], arguments: Sequence[str]) -> di
         raise UsageError(f"Unknown flag --{error.flagname}.{hint}") from None
     except flags.Error as error:
         raise UsageError(f"{error}.") from None
-    if leftovers:
+    listed = next((kind.positional for kind in kinds if kind.positional), None)
+    if leftovers and listed:
+        values[listed].parse(leftovers)
+    elif leftovers:
         raise UsageError(f"Unexpected argument {leftovers[0]!r}. Write a flag as --name=value.")
     try:
         return {n: parse(f, values[n].value) for n, f in fields.items() if values[n].present}

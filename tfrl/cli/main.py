@@ -15,7 +15,7 @@ from tfrl.settings.benchmarks import ReplayBenchSettings, TrainBenchSettings
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.fields import Settings
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
-from tfrl.settings.tools import EvaluateSettings, ExportSettings
+from tfrl.settings.tools import EvaluateSettings, ExportSettings, PlotSettings
 
 
 class App(NamedTuple):
@@ -40,6 +40,7 @@ APPS = {
     "export": App(
         "Write a run's policy as a SavedModel and for TFLite.", (ExportSettings,), "export"
     ),
+    "plot": App("Compare the learning curves of runs.", (PlotSettings,), "plot"),
     "bench_replay": App("Time the replay buffer.", (ReplayBenchSettings,), "bench_replay"),
     "bench_train": App(
         "Time training against Stable-Baselines3 and SBX.", (TrainBenchSettings,), "bench_train"

@@ -5,13 +5,13 @@ import dataclasses
 import functools
 import itertools
 import math
-import os
 import re
 import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from tfrl import machine
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import EnvGroup, LocalGroup
 from tfrl.envs.inspecting import task_of
@@ -51,7 +51,7 @@ def run(app: str, given: dict[str, Any]) -> None:
         else:
             envs = LocalGroup([cleanup.enter_context(make()) for _ in range(vector.num_envs)])
 
-        _choose_threads(agent_settings, task)
+        _prepare_tensorflow(agent_settings, task)
 
         from tfrl.run.training import run_training
 
@@ -91,13 +91,15 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
     return {**saved, **given}
 
 
-def _choose_threads(settings: AgentSettings, task: Task) -> None:
-    """For a small network, waking a second thread costs more than that thread saves."""
-    inputs = sum(math.prod(leaf.shape) for leaf in ObservationLayout(task.observation_space).leaves)
+def _prepare_tensorflow(settings: AgentSettings, task: Task) -> None:
+    leaves = ObservationLayout(task.observation_space).leaves
+    if any(leaf.image_shape for leaf in leaves):
+        machine.prepare_for_images()
+    inputs = sum(math.prod(leaf.shape) for leaf in leaves)
     weights = sum(a * b for a, b in itertools.pairwise((inputs, *settings.hidden)))
-    if weights * settings.batch_size < _SMALL_PASS:
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-        os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+    if weights * settings.batch_size < _SMALL_PASS:  # a second thread would cost more to wake
+        machine.use_one_thread()
+    machine.import_tensorflow_quietly()
 
 
 def _default_run_dir(agent: AgentSettings, env: EnvSettings) -> str:

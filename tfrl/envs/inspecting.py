@@ -27,6 +27,7 @@ _PLAIN_WRAPPERS = {
     "PassiveEnvChecker",
     "RecordEpisodeStatistics",
     "RecordVideo",
+    "Recording",
     "RenderCollection",
     "TimeLimit",
 }

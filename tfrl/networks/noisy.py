@@ -3,19 +3,17 @@
 import contextlib
 import contextvars
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfrl.networks.building import all_layers
 from tfrl.spaces.array_ops import Array, Ops
 
-Normals = Callable[[int], Array]
-"""Returns that many standard normal numbers."""
-
-_NORMALS: contextvars.ContextVar[Normals | None] = contextvars.ContextVar("normals", default=None)
+_NOISE = contextvars.ContextVar[Callable[[int], Array] | None]("noise", default=None)
 _FEW_ROWS = 8
 
 
@@ -40,34 +38,52 @@ class NoisyDense(keras.Layer):
             self.add_weight(shape, keras.initializers.Constant(self.sigma * bound))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return self.activation(noisy_dense(tf, [each.value for each in self.weights], x))
+        return self.activation(noisy_dense([each.value for each in self.weights], x))
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*input_shape[:-1], self.units)
 
 
+def noise_size(layers: Iterable[keras.Layer]) -> int:
+    """The normal numbers that one call of each of `layers` takes."""
+    return sum(sum(layer.weights[0].shape) for layer in layers if isinstance(layer, NoisyDense))
+
+
 def is_noisy(network: keras.Model) -> bool:
-    return any(isinstance(layer, NoisyDense) for layer in all_layers(network))
+    return noise_size(all_layers(network)) > 0
 
 
 @contextlib.contextmanager
-def noise_from(normals: Normals) -> Iterator[None]:
-    """Turns on the noise of every noisy layer that is called, or traced, inside."""
-    token = _NORMALS.set(normals)
+def noise_from(ops: Ops, normals: Callable[[], Array]) -> Iterator[None]:
+    """Turns on the noise of every noisy layer that is called, or traced, inside.
+
+    `normals` gives standard normal numbers for many layers at once, since XLA takes a second to
+    compile each draw. It is called whenever they run out.
+    """
+    pool: Array = np.zeros(0)
+    used = 0
+
+    def take(count: int) -> Array:
+        nonlocal pool, used
+        if used + count > pool.shape[0]:
+            drawn = normals()
+            pool, used = ops.sign(drawn) * ops.sqrt(ops.abs(drawn)), 0
+        used += count
+        return pool[used - count : used]
+
+    token = _NOISE.set(take)
     try:
         yield
     finally:
-        _NORMALS.reset(token)
+        _NOISE.reset(token)
 
 
-def noisy_dense(ops: Ops, weights: list[Array], x: Array) -> Array:
+def noisy_dense(weights: list[Array], x: Array) -> Array:
     kernel, bias, kernel_scale, bias_scale = weights
-    if (normals := _NORMALS.get()) is None:
+    if (take := _NOISE.get()) is None:
         return x @ kernel + bias
     inputs, outputs = kernel.shape
-    noise = normals(inputs + outputs)
-    noise = ops.sign(noise) * ops.sqrt(ops.abs(noise))
-    before, after = noise[:inputs], noise[inputs:]
+    before, after = take(inputs), take(outputs)
     if (x.shape[0] or _FEW_ROWS) < _FEW_ROWS:  # a second product costs less than a new kernel
         return x @ kernel + bias + ((x * before) @ kernel_scale + bias_scale) * after
     return x @ (kernel + kernel_scale * (before[:, None] * after)) + (bias + bias_scale * after)

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from tfrl.networks.defaults import FeatureShape
 from tfrl.policies.normalizer import Normalizer
 from tfrl.spaces import array_ops
 from tfrl.spaces.array_ops import Array, Ops
-from tfrl.spaces.frames import SMALLEST_IMAGE, is_channel_first
+from tfrl.spaces.frames import is_channel_first
 from tfrl.spaces.observations import Leaf, Leaves, ObservationLayout, category_range
 from tfrl.state import Stateful
 
@@ -26,16 +25,16 @@ class Encoder(Stateful):
     saved = ("normalizer",)
 
     def __init__(self, layout: ObservationLayout, normalize: bool) -> None:
-        self._images = [leaf for leaf in layout.leaves if _image_shape(leaf)]
-        others = [leaf for leaf in layout.leaves if not _image_shape(leaf)]
-        self._categories = {leaf.name: _one_hot_plan(leaf) for leaf in others if _is_category(leaf)}
+        self._images = [leaf for leaf in layout.leaves if leaf.image_shape]
+        others = [leaf for leaf in layout.leaves if not leaf.image_shape]
+        self._categories = {leaf.name: _one_hot_plan(leaf) for leaf in others if leaf.is_category}
         self._numbers = {
-            leaf.name: math.prod(leaf.shape) for leaf in others if not _is_category(leaf)
+            leaf.name: math.prod(leaf.shape) for leaf in others if not leaf.is_category
         }
         numbers = sum(self._numbers.values())
         self.normalizer = Normalizer(numbers) if normalize and numbers else None
         width = numbers + sum(len(values) for _, values in self._categories.values())
-        shapes = [_image_shape(leaf) for leaf in self._images] + ([(width,)] if others else [])
+        shapes = [leaf.image_shape for leaf in self._images] + ([(width,)] if others else [])
         self.shape: FeatureShape = shapes if len(shapes) > 1 else shapes[0]
         # One float vector is the usual case, and the one where each microsecond shows.
         first, *rest = layout.leaves
@@ -76,27 +75,12 @@ def _joined(ops: Ops, vectors: list[Array]) -> Array:
     return ops.concat(vectors, 1) if len(vectors) > 1 else vectors[0]
 
 
-def _is_category(leaf: Leaf) -> bool:
-    return isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
-
-
 def _one_hot_plan(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
     """For each one-hot feature: which of the leaf's numbers it looks at, and for what value."""
     firsts, ends = (np.ravel(bound) for bound in category_range(leaf.space))  # type: ignore[arg-type]
     values = np.concatenate([np.arange(*bounds) for bounds in zip(firsts, ends, strict=True)])
     owners = np.repeat(np.arange(len(firsts), dtype=np.int32), ends - firsts)
     return owners, values.astype(np.float32)
-
-
-def _image_shape(leaf: Leaf) -> tuple[int, ...]:
-    """Height, width and channels, or nothing if the leaf is no image."""
-    shape = leaf.shape
-    if len(shape) == 2 and leaf.dtype == np.uint8:
-        shape = (*shape, 1)
-    elif is_channel_first(shape):
-        shape = (*shape[1:], shape[0])
-    is_image = len(shape) == 3 and min(shape[:2]) >= SMALLEST_IMAGE and not _is_category(leaf)
-    return shape if is_image else ()
 
 
 def _image(ops: Ops, leaf: Leaf, pixels: Array) -> Array:
@@ -106,4 +90,4 @@ def _image(ops: Ops, leaf: Leaf, pixels: Array) -> Array:
         image = image * np.float32(1 / max(1, np.max(getattr(leaf.space, "high", 1))))
     if is_channel_first(leaf.shape):
         return ops.transpose(image, (0, 2, 3, 1))
-    return ops.reshape(image, (-1, *_image_shape(leaf)))
+    return ops.reshape(image, (-1, *leaf.image_shape))

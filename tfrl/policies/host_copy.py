@@ -116,7 +116,7 @@ def _before_activation(layer: Any, weights: list[np.ndarray]) -> list[Function]:
     if kind is kinds.Dense and is_plain:
         return [operator.methodcaller("dot", weights[0]), *shift]
     if kind is NoisyDense:
-        return [functools.partial(noisy_dense, array_ops, weights)]
+        return [functools.partial(noisy_dense, weights)]
     if kind is kinds.Conv2D and is_plain:
         form = layer.padding, layer.data_format, layer.dilation_rate, layer.groups
         if form == ("valid", "channels_last", (1, 1), 1):

@@ -1,7 +1,5 @@
 """The whole path from observation to action. Acting, evaluation and export all take it."""
 
-import functools
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.compiling import Compiled, Mode, to_host
-from tfrl.networks.noisy import is_noisy, noise_from
+from tfrl.networks.building import all_layers
+from tfrl.networks.noisy import noise_from, noise_size
 from tfrl.policies.encoder import Encoder
 from tfrl.policies.host_copy import HostCopy
 from tfrl.spaces import array_ops
@@ -58,7 +57,8 @@ class Policy:
         self._copy = None if mode == "eager" else HostCopy.of(network, features)
         self._read_weights = Compiled(self.weights, "graph")
         self._forward = Compiled(self._outputs_in_order, mode)
-        self._noisy_forward = Compiled(self._noisy_outputs, mode) if is_noisy(network) else None
+        self._noise_size = noise_size(all_layers(network))
+        self._noisy_forward = Compiled(self._noisy_outputs, mode)
 
     @property
     def acts_on_host(self) -> bool:
@@ -84,14 +84,14 @@ class Policy:
 
     def exploring_outputs(self, obs: Leaves, generator: np.random.Generator) -> np.ndarray:
         """`outputs`, with the noise of any noisy layers turned on."""
-        if self._noisy_forward is None:
+        if not self._noise_size:
             return self.outputs(obs)
+        normals = generator.standard_normal(self._noise_size, np.float32)
         if self._copy is not None:
-            with noise_from(functools.partial(generator.standard_normal, dtype=np.float32)):
+            with noise_from(array_ops, lambda: normals):
                 return self.outputs(obs)
         self.encoder.publish()
-        seed = generator.integers(2**31, size=2, dtype=np.int32)
-        return self._noisy_forward(*(obs[name] for name in self._names), seed).numpy()
+        return self._noisy_forward(*(obs[name] for name in self._names), normals).numpy()
 
     def difference(self, obs: Leaves, actions: np.ndarray) -> float:
         """How far `actions` are from this policy's. A choice between equal scores is no fault."""
@@ -123,12 +123,7 @@ class Policy:
     def _outputs_in_order(self, *leaves: tf.Tensor) -> tf.Tensor:
         return self._outputs(dict(zip(self._names, leaves, strict=True)))
 
-    def _noisy_outputs(self, *leaves_and_seed: tf.Tensor) -> tf.Tensor:
-        *leaves, seed = leaves_and_seed
-        layers = itertools.count()
-
-        def normals(count: int) -> tf.Tensor:
-            return tf.random.stateless_normal([count], seed + next(layers), alg="philox")
-
-        with noise_from(normals):
+    def _noisy_outputs(self, *leaves_and_normals: tf.Tensor) -> tf.Tensor:
+        *leaves, normals = leaves_and_normals
+        with noise_from(tf, lambda: normals):
             return self._outputs_in_order(*leaves)

@@ -1,9 +1,5 @@
 """Opens an export and acts with it, as a program without tfrl would."""
 
-import contextlib
-import os
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +7,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from tfrl.errors import StorageError, UsageError
+from tfrl.machine import native_output_hidden
 from tfrl.spaces.observations import Leaves, ObservationLayout
 
 SIGNATURE = "serving_default"
@@ -61,18 +58,3 @@ class ExportedPolicy:
         self._signature = self._model.signatures[SIGNATURE]
         specs = self._signature.structured_input_signature[1].items()
         return {name: (spec.dtype.name, tuple(spec.shape[1:])) for name, spec in specs}
-
-
-@contextlib.contextmanager
-def native_output_hidden() -> Iterator[None]:
-    """The converter and the interpreter log from C++, past every setting that Python has."""
-    sys.stderr.flush()
-    kept = os.dup(2)
-    try:
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        sys.stderr.flush()
-        os.dup2(kept, 2)
-        os.close(kept)

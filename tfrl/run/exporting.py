@@ -15,6 +15,7 @@ from tfrl.agents.base import Agent
 from tfrl.envs import atari
 from tfrl.errors import Error, ExportError, UsageError, warn
 from tfrl.files import PathLike, as_path, write_json, writing
+from tfrl.machine import native_output_hidden
 from tfrl.run.exported import (
     DESCRIPTION,
     DESCRIPTION_FORMAT,
@@ -22,7 +23,6 @@ from tfrl.run.exported import (
     OUTPUT,
     SIGNATURE,
     ExportedPolicy,
-    native_output_hidden,
 )
 from tfrl.seeding import host_generator
 from tfrl.settings.fields import checked

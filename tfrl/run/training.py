@@ -41,7 +41,8 @@ def train(
         callbacks: Functions that see each `Episode` and `Evaluation`, and return True to stop.
         **settings: The other settings of a run, such as `resume` and `eval_every`.
     """
-    task_of(env)
+    if not task_of(env).env.atari_preprocessing and task_of(env).env.wrapper == ():
+        warn("This Atari game has no preprocessing. tfrl.make_env(id) gives the usual wrappers.")
     RunSettings.refuse_unknown(settings, "train")
     given = {**settings, "run_dir": run_dir, "preset": agent.settings.preset}
     if steps is not None:

@@ -19,6 +19,10 @@ def extended(presets: Presets, **more: Mapping[str, Any]) -> Presets:
     return {name: {**presets.get(name, {}), **more.get(name, {})} for name in (*presets, *more)}
 
 
+def without(presets: Presets, setting: str) -> Presets:
+    return {name: {k: v for k, v in each.items() if k != setting} for name, each in presets.items()}
+
+
 @dataclass(frozen=True)
 class AgentSettings(Settings):
     app: ClassVar[str]

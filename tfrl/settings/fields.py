@@ -10,7 +10,7 @@ import types
 import typing
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from tfrl.errors import UsageError, suggestion
 
@@ -47,6 +47,9 @@ def setting(
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """Converts and checks its fields when it is made."""
+
+    positional: ClassVar[str | None] = None
+    """The list that takes an app's arguments that are not flags."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from tfrl.errors import UsageError
-from tfrl.settings.agent import ATARI_LEARNING, OffPolicySettings, Presets, extended
+from tfrl.settings.agent import ATARI_LEARNING, OffPolicySettings, Presets, extended, without
 from tfrl.settings.fields import checked, inherited, setting
 
 HORIZONS = (1, 3, 5, 10)
@@ -27,9 +27,11 @@ _ATARI = {
     "epsilon_final": 0.01,
     "epsilon_steps": 250_000,
 }
+# Where an ending is rare and costly, a Huber loss would take it for an outlier.
+_CONTROL = {"double": True, "n_step": 3, "huber_delta": 100.0, "learning_rate_decay": 0.95}
 _FAMILY_PRESETS: Presets = {
-    "classic": {"learning_rate_decay": 0.95},
-    "box2d": {"steps": 200_000, "learning_rate_decay": 0.9, "double": True, "dueling": True},
+    "classic": _CONTROL,
+    "box2d": {**_CONTROL, "steps": 200_000},
     "minatar": {
         "steps": 500_000,
         "eval_every": 50_000,
@@ -81,6 +83,7 @@ class ValueSettings(OffPolicySettings):
     replay_capacity: int = inherited(OffPolicySettings, "replay_capacity", 100_000)
     target_every: int = setting(200, "Updates between moves of the target network.", at_least=1)
     tau: float = setting(1.0, "How far the target network moves. 1 is a copy.", above=0, at_most=1)
+    huber_delta: float = setting(1.0, "Errors past this size count linearly, not squared.", above=0)
     double: bool = setting(False, "Choose the target's action with the online network.")
     dueling: bool = setting(False, "Learn a state's value and the actions' advantages apart.")
 
@@ -113,7 +116,10 @@ class DQNSettings(ValueSettings):
 class QRDQNSettings(ValueSettings):
     app = "qr_dqn"
     family_presets: ClassVar[Presets] = extended(
-        _FAMILY_PRESETS, atari={"quantiles": 200, "learning_rate": 5e-5, "adam_epsilon": 3.125e-4}
+        _FAMILY_PRESETS,
+        classic={"huber_delta": 1.0},
+        box2d={"huber_delta": 1.0},
+        atari={"quantiles": 200, "learning_rate": 5e-5, "adam_epsilon": 3.125e-4},
     )
 
     quantiles: int = setting(16, "Quantiles of each action's return.", at_least=2, at_most=1024)
@@ -160,7 +166,8 @@ class RainbowSettings(ValueSettings):
 @dataclass(frozen=True)
 class MetaRainbowSettings(RainbowSettings):
     app = "meta_rainbow"
-    presets: ClassVar[Presets] = extended(_PRESETS, data_efficient={"n_step": None})
+    presets: ClassVar[Presets] = without(RainbowSettings.presets, "n_step")
+    family_presets: ClassVar[Presets] = without(RainbowSettings.family_presets, "n_step")
 
     n_step: int | None = setting(None, "Refused: meta_rainbow mixes 1, 3, 5 and 10.")  # type: ignore[assignment]
     meta_steps: int = setting(

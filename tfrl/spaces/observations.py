@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tfrl.errors import UsageError
+from tfrl.spaces.frames import SMALLEST_IMAGE, is_channel_first
 
 Leaves = dict[str, np.ndarray]
 PLAIN_NAME = "observation"
@@ -20,6 +21,21 @@ class Leaf(NamedTuple):
     space: spaces.Space[Any]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+
+    @property
+    def is_category(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        """Height, width and channels, or nothing if this is no image."""
+        shape = self.shape
+        if len(shape) == 2 and self.dtype == np.uint8:
+            shape = (*shape, 1)
+        elif is_channel_first(shape):
+            shape = (*shape[1:], shape[0])
+        is_image = len(shape) == 3 and min(shape[:2]) >= SMALLEST_IMAGE and not self.is_category
+        return shape if is_image else ()
 
     def pick(self, observation: Any) -> np.ndarray:
         try:

@@ -1,0 +1,47 @@
+"""The state of the process around TensorFlow. Only the apps change its variables."""
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+
+
+def use_one_thread() -> None:
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+
+
+def prepare_for_images() -> None:
+    """oneDNN's convolutions beat XLA's, but TensorFlow turns them on only for some processors."""
+    if "tensorflow" not in sys.modules:  # or it is too late
+        os.environ.setdefault(_ONEDNN, "1")
+        # Or each update may hand its large tensors back to the system, and fault them in again.
+        os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+
+
+def has_onednn() -> bool:
+    return os.environ.get(_ONEDNN) == "1"
+
+
+def import_tensorflow_quietly() -> None:
+    with native_output_hidden():
+        importlib.import_module("tensorflow")
+
+
+@contextlib.contextmanager
+def native_output_hidden() -> Iterator[None]:
+    """TensorFlow, its converter and LiteRT log from C++, past every setting that Python has."""
+    sys.stderr.flush()
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(kept, 2)
+        os.close(kept)
