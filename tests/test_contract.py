@@ -5,7 +5,6 @@ import itertools
 import json
 import sys
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -16,13 +15,27 @@ from tfrl.settings.catalog import AGENTS
 
 STEPS = 160
 every_agent = pytest.mark.parametrize("app", AGENTS)
+REPLAYING = [app for app, entry in AGENTS.items() if "sampler" in entry.settings.names()]
+every_replaying_learner = pytest.mark.parametrize(
+    "app", [app for app in REPLAYING if not AGENTS[app].settings.is_team]
+)
 
 
-def toy(app, env_id="Match-v0"):
-    return gym.make(env_id, discrete=AGENTS[app].settings.acts_in == "discrete")
+def toy(app, env_id="Match-v0", **flags):
+    kind = AGENTS[app].settings
+    kwargs = {"discrete": kind.acts_in == "discrete"}
+    if kind.is_team:
+        env_id, kwargs["one_seed"] = "tests.toy_team", not flags
+    return tfrl.make_env(env_id, kwargs, **flags)
+
+
+def learner(agent):
+    return next(iter(agent.players.values()))
 
 
 def build(app, env=None, **settings):
+    """With those of the settings that this agent has."""
+    settings = {k: v for k, v in settings.items() if k in AGENTS[app].settings.names()}
     return tiny(env or toy(app), AGENTS[app].agent_class(), **{"normalize_obs": True, **settings})
 
 
@@ -48,6 +61,12 @@ def test_it_learns_a_toy_task(app):
     settings = {"batch_size": 32, "hidden": (32, 32), "gamma": 0.0, "learning_rate": 3e-3}
     if app == "imagined_dqn":
         settings |= {"model_steps": 600, "model_freq": 10}
+    if app not in REPLAYING:
+        settings |= {
+            "learning_rate": 1e-2,
+            "rollout_steps": 10 if app == "a2c" else 100,
+            "epochs": 5,
+        }
     agent = build(app, warmup_steps=200, compile="auto", **settings)
     assert agent.mode == "xla"
 
@@ -56,11 +75,11 @@ def test_it_learns_a_toy_task(app):
         return result.mean_return / result.mean_length
 
     assert reward_a_step() < 0.7
-    train(agent, toy(app), 2500 if agent.settings.acts_in == "continuous" else 1000)
+    train(agent, toy(app), 1000 if agent.settings.acts_in == "discrete" else 2500)
     assert reward_a_step() > 0.85
 
 
-@every_agent
+@every_replaying_learner
 @pytest.mark.parametrize(
     ("sampler", "mode"),
     [("uniform", "graph"), pytest.param("prioritized", "xla", marks=pytest.mark.slow)],
@@ -86,25 +105,29 @@ def test_evaluation_and_checkpoints_change_nothing(app, trained):
 
 @every_agent
 def test_nothing_is_traced_again(app, monkeypatch):
-    agent = build(app, train_every="episode", sampler="prioritized", epsilon=1, epsilon_final=0)
-    traces, update = [], agent.update
-    monkeypatch.setattr(agent, "update", lambda *args: traces.append(agent.steps) or update(*args))
+    episodic = {"train_every": "episode", "whole_episodes": True, "learning_rate_decay": 0.5}
+    agent = build(app, sampler="prioritized", epsilon=1, epsilon_final=0, **episodic)
+    traces, update = [], learner(agent).update
+    monkeypatch.setattr(
+        learner(agent), "update", lambda *args: traces.append(agent.steps) or update(*args)
+    )
     train(agent, toy(app), STEPS)  # with episodes, and so learning calls, of many lengths
     assert len(set(traces)) == 1
-    assert int(agent.updates) > 100
+    assert int(learner(agent).updates) > 15
 
 
 @every_agent
 def test_a_loaded_agent_acts_as_it_did(app, trained):
     agent, folder = trained(app)
-    loaded, observations = tfrl.load(folder), agent.sample.observations()["observation"]
+    loaded, observations = tfrl.load(folder), learner(agent).sample.observations()["observation"]
     assert type(loaded) is type(agent)
     assert differences(flat_state(loaded), flat_state(agent)) == []
-    np.testing.assert_array_equal(loaded.act(observations), agent.act(observations))
-    assert toy(app).action_space.contains(loaded.act(observations[0]))
+    ours, theirs = learner(agent), learner(loaded)
+    np.testing.assert_array_equal(theirs.act(observations), ours.act(observations))
+    assert ours.task.action_space.contains(theirs.act(observations[0]))
 
 
-@every_agent
+@every_replaying_learner
 def test_a_row_of_weight_zero_gives_no_gradient(app):
     def after_updates(change):
         agent = build(app, compile="eager", normalize_obs=False)
@@ -141,7 +164,7 @@ STYLES = {
         "epsilon_final": 0.1,
         "updates_per_step": 0.25,
     },
-    "episodic": {"train_every": "episode", "learning_rate_decay": 0.5},
+    "episodic": {"train_every": "episode", "whole_episodes": True, "learning_rate_decay": 0.5},
     "xla": {"compile": "xla"},
 }
 QUICK = [("prioritized", "future", "stacked"), ("buckets", None, "episodic")]
@@ -151,6 +174,10 @@ def resume_cases():
     """Each agent meets every option in CI, and every combination of them under `slow`."""
     for values in itertools.product(*OPTIONS.values()):
         is_quick = values[1:] in QUICK or values == ("ddpg", "prioritized", None, "xla")
+        if values[0] not in REPLAYING or AGENTS[values[0]].settings.is_team:
+            if values[1:3] != ("prioritized", None):
+                continue
+            is_quick = values[3] == "stacked"
         case, marks = (
             dict(zip(OPTIONS, values, strict=True)),
             [] if is_quick else [pytest.mark.slow],
@@ -168,12 +195,11 @@ def test_a_resumed_run_equals_one_that_was_never_stopped(case, tmp_path):
         settings["noise"] = "ou"
 
     def one_env():
-        kwargs = {"discrete": AGENTS[app].settings.acts_in == "discrete"}
         env_id = "Goals-v0" if case["hindsight"] else "Match-v0"
-        return tfrl.make_env(env_id, kwargs, frame_stack=2 if style == "stacked" else 1)
+        return toy(app, env_id, frame_stack=2 if style == "stacked" else 1)
 
     def session(folder, **options):
-        env = gym.vector.SyncVectorEnv([one_env] * 3) if style == "stacked" else one_env()
+        env = [one_env() for _ in range(3)] if style == "stacked" else one_env()
         agent = build(app, env, **settings)
         train(agent, env, STEPS, folder, resume=True, checkpoint_every=67, **options)
         return agent
@@ -185,7 +211,7 @@ def test_a_resumed_run_equals_one_that_was_never_stopped(case, tmp_path):
     resumed = session(tmp_path, eval_episodes=2, eval_every=50)
     assert differences(state, whole_state(resumed)) == []
     assert logs == [rows(tmp_path / name) for name in ("progress.csv", "eval.csv")]
-    assert int(whole.updates) >= 35
+    assert int(learner(whole).updates) >= (35 if app in REPLAYING else 2)
 
 
 WITHOUT_TFRL = """
@@ -207,9 +233,13 @@ print(json.dumps(found))
 
 def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
     observations = np.random.default_rng(0).uniform(-1, 1, (20, 2)).tolist()
-    folders = [str(trained(app)[1] / "export") for app in AGENTS]
-    done = run([sys.executable, "-c", WITHOUT_TFRL, json.dumps(observations), *folders], tmp_path)
-    expected = [trained(app)[0].act(observations) for app in AGENTS for _ in range(2)]
+    players = {
+        str(folder / "export" / name): player
+        for agent, folder in map(trained, AGENTS)
+        for name, player in agent.players.items()
+    }
+    done = run([sys.executable, "-c", WITHOUT_TFRL, json.dumps(observations), *players], tmp_path)
+    expected = [player.act(observations) for player in players.values() for _ in range(2)]
     for exported, acted in zip(json.loads(done.stdout), expected, strict=True):
         np.testing.assert_allclose(exported, acted, atol=1e-5)
 
@@ -221,6 +251,7 @@ def test_seeds_decide_everything_and_agents_leave_each_other_alone(app, trained)
     other = build(app, seed=1, compile="eager")
     train(other, toy(app), 30)
     assert differences(before, whole_state(first)) == []
+    other, first = learner(other), learner(first)
     assert (weights(other.policy.network) != weights(first.policy.network)).mean() > 0.8
     assert (
         other.sample.rows["observation"][:30, 0] != first.sample.rows["observation"][:30, 0]

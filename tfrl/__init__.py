@@ -7,10 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tfrl.agents.a2c import A2C
     from tfrl.agents.ddpg import DDPG
     from tfrl.agents.dqn import DQN
     from tfrl.agents.imagined_dqn import ImaginedDQN
     from tfrl.agents.meta_rainbow import MetaRainbow
+    from tfrl.agents.multi_dqn import MultiDQN
+    from tfrl.agents.multi_ppo import MultiPPO
+    from tfrl.agents.ppo import PPO
     from tfrl.agents.qr_dqn import QRDQN
     from tfrl.agents.rainbow import Rainbow
     from tfrl.agents.replay_ac import ReplayActorCritic
@@ -32,8 +36,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "A2C",
     "DDPG",
     "DQN",
+    "PPO",
     "QRDQN",
     "SAC",
     "TD3",
@@ -45,6 +51,8 @@ __all__ = [
     "Hindsight",
     "ImaginedDQN",
     "MetaRainbow",
+    "MultiDQN",
+    "MultiPPO",
     "NoisyDense",
     "Prioritized",
     "Rainbow",
@@ -63,10 +71,14 @@ __all__ = [
 ]
 
 _HOMES = {
+    "agents.a2c": ("A2C",),
     "agents.ddpg": ("DDPG",),
     "agents.dqn": ("DQN",),
     "agents.imagined_dqn": ("ImaginedDQN",),
     "agents.meta_rainbow": ("MetaRainbow",),
+    "agents.multi_dqn": ("MultiDQN",),
+    "agents.multi_ppo": ("MultiPPO",),
+    "agents.ppo": ("PPO",),
     "agents.qr_dqn": ("QRDQN",),
     "agents.rainbow": ("Rainbow",),
     "agents.replay_ac": ("ReplayActorCritic",),

@@ -21,6 +21,28 @@ def weighted_mean(loss: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(loss * weight)
 
 
+def masked_mean(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """The mean of the rows whose `mask` is 1."""
+    _check_same_shape(values, mask)
+    return tf.reduce_sum(values * mask) / tf.reduce_sum(mask)
+
+
+def masked_variance(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    return masked_mean(tf.square(values - masked_mean(values, mask)), mask)
+
+
+def advantages(error: tf.Tensor, decay: tf.Tensor) -> tf.Tensor:
+    """A[t] = error[t] + decay[t] * A[t + 1] along the first axis, with nothing after the last."""
+    _check_same_shape(error, decay)
+    reach = 1
+    while reach < error.shape[0]:  # each turn doubles the steps summed, so there are few
+        padding = [[0, reach], [0, 0]]
+        error += decay * tf.pad(error[reach:], padding)
+        decay *= tf.pad(decay[reach:], padding)
+        reach *= 2
+    return error
+
+
 def huber(error: tf.Tensor, delta: float) -> tf.Tensor:
     """Half the square up to `delta`, and a straight line from there."""
     size = tf.abs(error)

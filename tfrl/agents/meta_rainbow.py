@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from tfrl.agents.base import Choice
 from tfrl.agents.experience import Experience
+from tfrl.agents.learner import Source
 from tfrl.agents.rainbow import Rainbow
 from tfrl.agents.recorder import Example, Recorder
 from tfrl.compiling import Compiled
-from tfrl.envs.group import EnvGroup, Step
-from tfrl.envs.inspecting import task_of
+from tfrl.envs.group import Step
 from tfrl.losses import weighted_mean
 from tfrl.networks.defaults import Parameter
 from tfrl.policies.policy import Head
@@ -88,7 +88,7 @@ class MetaRainbow(Rainbow):
         super().observe(obs, choice, step)
         fresh = self._buffers.fresh
         if self.latest:  # learning has begun
-            fresh.record(obs, choice, step)
+            fresh.record(obs, choice, self.as_learnt(step))
             if fresh.is_full:
                 fresh.store.flush()
                 self.experience.store.flush()
@@ -96,13 +96,13 @@ class MetaRainbow(Rainbow):
                 self._meta_call()
                 fresh.store.clear()
 
-    def new_experience(self, envs: EnvGroup, example: Example) -> Experience:
-        self._buffers = TwoBuffers(self.settings, envs, example, self.mode, task_of(envs).frames)
-        rows = math.ceil(self.settings.meta_steps / envs.size) * envs.size
+    def new_experience(self, source: Source, example: Example) -> Experience:
+        self._buffers = TwoBuffers(self.settings, source, example, self.mode)
+        rows = math.ceil(self.settings.meta_steps / source.copies) * source.copies
         plain = {"sampler": "uniform", "hindsight": None, "train_every": rows}
         settings = dataclasses.replace(self.settings, replay_capacity=rows, **plain)  # type: ignore[arg-type]
         # It keeps whole stacks, because clearing it would lose the frames before its first rows.
-        self._buffers.fresh = Recorder(settings, envs, example, self.mode, frames=1)
+        self._buffers.fresh = Recorder(settings, source._replace(frames=1), example, self.mode)
         needs_graph = self.mode == "xla" and self._buffers.store.rewards_on_host
         self._meta_call = Compiled(self._meta_step, "graph" if needs_graph else self.learning_mode)
         return self._buffers

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrl.agents.base import Agent
+from tfrl.agents.learner import Learner
 from tfrl.losses import td_error, weighted_mean
 from tfrl.networks.building import follow
 from tfrl.networks.defaults import action_value_network
@@ -19,7 +19,7 @@ class QCritic(Stateful):
 
     saved = ("networks", "targets", "optimizers")
 
-    def __init__(self, agent: Agent, settings: ContinuousSettings, copies: int) -> None:
+    def __init__(self, agent: Learner, settings: ContinuousSettings, copies: int) -> None:
         self._agent, self._tau = agent, settings.tau
         default = functools.partial(
             action_value_network, settings=settings, layer_norm=settings.critic_layer_norm

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tfrl.agents.base import Choice
+from tfrl.agents.learner import Source
 from tfrl.compiling import Mode
-from tfrl.envs.group import EnvGroup, Step
+from tfrl.envs.group import Step
 from tfrl.envs.inspecting import reward_function
 from tfrl.replay.hindsight import Hindsight
 from tfrl.replay.samplers import Prioritized, RewardBuckets, Sampler, Uniform
@@ -29,26 +30,27 @@ class Recorder(Stateful):
     saved: ClassVar[tuple[str, ...]] = ("store",)
 
     def __init__(
-        self, settings: OffPolicySettings, envs: EnvGroup, example: Example, mode: Mode, frames: int
+        self, settings: OffPolicySettings, source: Source, example: Example, mode: Mode
     ) -> None:
-        """Of the `frames` that are stacked in an observation, only the newest is stored."""
+        """Of the frames that are stacked in an observation, only the newest is stored."""
+        copies, frames, envs = source
         self._settings, self._frames = settings, frames
         obs, action, extras = example
         schema = Schema.of_example(self._newest_frames(obs), action, extras, leading_axes=1)
         self._names = [field.path[1] for field in schema.observations]
         n_step = max(settings.horizons)
-        shape = Shape(settings.replay_capacity, n_step, settings.gamma, None, frames, envs.size)
+        shape = Shape(settings.replay_capacity, n_step, settings.gamma, None, frames, copies)
         hindsight = None
         if settings.hindsight:
             hindsight = Hindsight(reward_function(envs), settings.hindsight, settings.n_goals)
         every = _MOST_STAGED_ROWS if settings.train_every == "episode" else settings.train_every
         # The rows between two learning calls, so that each call carries them in itself.
-        staged = math.ceil(min(every, _MOST_STAGED_ROWS) / envs.size) * envs.size
+        staged = math.ceil(min(every, _MOST_STAGED_ROWS) / copies) * copies
         self._store = Store(
             schema, shape, _sampler(settings), hindsight, settings.seed, mode, staged
         )
         self._waiting: list[tuple[Leaves, Choice, Step]] = []
-        self._most_waiting = max(1, self._store.staged_rows // envs.size)
+        self._most_waiting = max(1, self._store.staged_rows // copies)
 
     @property
     def store(self) -> Store:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfrl.agents.base import Agent
+from tfrl.agents.learner import Learner
 from tfrl.errors import UsageError
 from tfrl.networks.building import seeded
 from tfrl.networks.vq_vae import VQVAE, Decoded
@@ -32,7 +32,7 @@ class WorldModel(Stateful):
 
     saved = ("models", "counts")
 
-    def __init__(self, agent: Agent, settings: ImaginedDQNSettings) -> None:
+    def __init__(self, agent: Learner, settings: ImaginedDQNSettings) -> None:
         if isinstance(shape := agent.encoder.shape, list):
             raise UsageError(
                 "imagined_dqn predicts one image or one vector, and these observations have "

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 import tfrl
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import LocalGroup
 from tfrl.envs.inspecting import frame_skip, task_of
 from tfrl.envs.making import bare_id, build_env, registered_id
+from tfrl.envs.vector import as_group
 from tfrl.envs.video import Recording, prepare_to_record
 from tfrl.errors import UsageError
 from tfrl.files import as_path, read_json
@@ -23,8 +25,9 @@ from tfrl.run.events import Evaluation
 from tfrl.run.exported import DESCRIPTION, DESCRIPTION_FORMAT, FILES, ExportedPolicy
 from tfrl.settings.run import EnvSettings
 from tfrl.settings.tools import EvaluateSettings
-from tfrl.spaces.observations import ObservationLayout
+from tfrl.spaces.observations import Leaves, ObservationLayout
 from tfrl.spaces.task import Task
+from tfrl.spaces.team import Roster
 
 
 def run(app: str, given: dict[str, Any]) -> None:
@@ -41,13 +44,16 @@ def run(app: str, given: dict[str, Any]) -> None:
 
 def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, Any]) -> Evaluation:
     if (path / DESCRIPTION).is_file():  # the export folder itself
-        listed = read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)["files"]
-        path = next((path / name for name in FILES.values() if name in listed), path)
+        if "folders" in (team := read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)):
+            return _evaluate_team(path, team, settings, given)
+        path = _first_policy_in(path)
     policy = ExportedPolicy(path)
     described = path.absolute().parent / DESCRIPTION
     task = Task.from_json(read_json(described, DESCRIPTION_FORMAT)) if described.is_file() else None
     saved = task.env if task else EnvSettings()
     with _environment(_env_settings(saved, given), settings.video) as env:
+        if task_of(env).roster:
+            raise UsageError("A team plays together. Give --policy the folder that holds them all.")
         if task:
             task.check_fits(task_of(env))
         layout = ObservationLayout(env.observation_space)
@@ -56,6 +62,27 @@ def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, An
             raise UsageError(f"{path} gives actions of shape {shape}, not {env.action_space}.")
         result = play(policy.act, LocalGroup([env]), settings.episodes, settings.seed)
     return result
+
+
+def _evaluate_team(
+    path: Path, described: dict[str, Any], settings: EvaluateSettings, given: dict[str, Any]
+) -> Evaluation:
+    task = Task.from_json(described)
+    roster = Roster.from_json(described["agents"])
+    folders = [path / Path(described["folders"][name]).name for name in roster.names]
+    policies = [ExportedPolicy(_first_policy_in(folder)) for folder in folders]
+
+    def act(obs: Leaves) -> np.ndarray:
+        return roster.joined([x.act(roster.observation_of(n, obs)) for n, x in enumerate(policies)])
+
+    with _environment(_env_settings(task.env, given), settings.video) as env:
+        task.check_fits(task_of(env))
+        return play(act, as_group(env, for_evaluation=True), settings.episodes, settings.seed)
+
+
+def _first_policy_in(folder: Path) -> Path:
+    listed = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT)["files"]
+    return next((folder / name for name in FILES.values() if name in listed), folder)
 
 
 @contextlib.contextmanager

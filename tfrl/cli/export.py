@@ -4,9 +4,9 @@ from typing import Any
 
 import tfrl
 from tfrl.errors import format_size
-from tfrl.files import as_path
+from tfrl.files import as_path, read_json
 from tfrl.run.directory import RunDirectory
-from tfrl.run.exported import FILES
+from tfrl.run.exported import DESCRIPTION, DESCRIPTION_FORMAT, FILES
 from tfrl.settings.tools import ExportSettings
 
 
@@ -16,7 +16,9 @@ def run(app: str, given: dict[str, Any]) -> None:
     directory.read_config()
     out = as_path(settings.out or directory.export)
     agent = tfrl.load(directory.path, settings.checkpoint)
-    files = tfrl.export(agent, out, settings.format, settings.tolerance)["files"]
-    for name in dict.fromkeys(FILES[each] for each in settings.format):
-        size, difference = format_size(files[name]["bytes"]), files[name]["difference"]
-        print(f"{out / name}: {size}, differs from the agent by {difference:.2g}")
+    described = tfrl.export(agent, out, settings.format, settings.tolerance)
+    for folder in [out / name for name in described.get("folders", {"": ""}).values()]:
+        files = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT)["files"]
+        for name in dict.fromkeys(FILES[each] for each in settings.format):
+            size, difference = format_size(files[name]["bytes"]), files[name]["difference"]
+            print(f"{folder / name}: {size}, differs from the agent by {difference:.2g}")

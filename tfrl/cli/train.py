@@ -21,7 +21,6 @@ from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.settings.agent import AgentSettings
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
-from tfrl.spaces.actions import actions_for
 from tfrl.spaces.observations import ObservationLayout
 from tfrl.spaces.task import Task
 
@@ -37,7 +36,7 @@ def run(app: str, given: dict[str, Any]) -> None:
         spare = cleanup.enter_context(build_env(env_settings))
         env_settings = dataclasses.replace(env_settings, frame_stack=task_of(spare).frames)
         task = dataclasses.replace(task_of(spare), env=env_settings)
-        actions_for(task.action_space, kind.acts_in, app)
+        task.check_suits(kind)
         values = kind.with_presets(task.family, values)
         agent_settings = kind.picked_from(values)
         values["run_dir"] = values.get("run_dir") or _default_run_dir(agent_settings, env_settings)
@@ -97,7 +96,7 @@ def _prepare_tensorflow(settings: AgentSettings, task: Task) -> None:
         machine.prepare_for_images()
     inputs = sum(math.prod(leaf.shape) for leaf in leaves)
     weights = sum(a * b for a, b in itertools.pairwise((inputs, *settings.hidden)))
-    if weights * settings.batch_size < _SMALL_PASS:  # a second thread would cost more to wake
+    if weights * settings.rows_in_update < _SMALL_PASS:  # a second thread would cost more to wake
         machine.use_one_thread()
     machine.import_tensorflow_quietly()
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tfrl.envs.making import names_a_module
 from tfrl.errors import UsageError
 from tfrl.settings.run import EnvSettings
 
 
 def require_modules_again(saved: EnvSettings, given: Mapping[str, Any]) -> None:
     needed = []
-    if ":" in (saved.env or "") and not given.get("env"):
+    if names_a_module(saved.env) and not given.get("env"):
         needed.append(f"--env={saved.env}")
     if "wrapper" not in given:
         needed += [f"--wrapper={name}" for name in saved.wrapper]

@@ -11,6 +11,11 @@ from tfrl.spaces.observations import Leaves, ObservationLayout
 
 # A longer episode is not recorded, so that one that never ends does not fill the memory.
 LONGEST_REPLAY = 100_000
+DETAILS = "tfrl_details"
+"""The key of a last `info` under which tfrl's own adapters put numbers about the episode."""
+SUCCESS = "success_rate"
+
+Details = dict[str, float]
 
 
 class Outcome(NamedTuple):
@@ -19,7 +24,8 @@ class Outcome(NamedTuple):
     terminated: bool
     truncated: bool
     life_lost: bool
-    success: float | None
+    details: Details | None
+    """At an episode's end."""
     obs: Leaves
     """What to act on now: `next_obs`, or the start of the next episode."""
 
@@ -53,14 +59,14 @@ class SeededEnv:
         given = action.item() if self._is_discrete else action
         obs, reward, terminated, truncated, info = self.env.step(given)
         self._obs = next_obs = self._layout.split(obs)
-        success, lives = None, info.get("lives", 0)
+        details, lives = None, info.get("lives", 0)
         life_lost, self._lives = bool(lives < self._lives), lives
         if terminated or truncated:
-            success = success_of(info)
+            details = details_of(info)
             self._begin(self._episode + 1)
         reward = reward if isinstance(reward, float) else float(np.asarray(reward).item())
         flags = bool(terminated), bool(truncated), life_lost
-        return Outcome(next_obs, reward, *flags, success, self._obs)
+        return Outcome(next_obs, reward, *flags, details, self._obs)
 
     def record(self) -> dict[str, Any]:
         actions = np.frombuffer(bytes(self._actions), self._action_dtype)
@@ -105,6 +111,6 @@ class SeededEnv:
         return self._obs
 
 
-def success_of(info: dict[str, Any]) -> float | None:
-    value = info.get("is_success", info.get("success"))
-    return None if value is None else float(value)
+def details_of(info: dict[str, Any]) -> Details:
+    success = info.get("is_success", info.get("success"))
+    return {**info.get(DETAILS, {}), **({} if success is None else {SUCCESS: float(success)})}

@@ -11,6 +11,7 @@ _FAMILIES = {
     "gymnasium_robotics": "robotics",
     "ale_py": "atari",
     "minatar": "minatar",
+    "mpe2": "mpe",
 }
 
 
@@ -21,7 +22,7 @@ def family_of_module(module: str) -> str | None:
 
 
 def family_of(env: gym.Env | gym.vector.VectorEnv) -> str | None:
-    return family_of_module(type(env.unwrapped).__module__)
+    return family_of_module(type(getattr(env, "innermost", env.unwrapped)).__module__)
 
 
 def forget_last_episode(env: gym.Env) -> None:

@@ -22,29 +22,28 @@ class FrameStack(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         self.frames = frames
         self.arguments = {"frames": frames}
-        self.observation_space = self._stacked_space(env.observation_space)
+        self.observation_space = stacked_space(env.observation_space, frames)
         self._stack: Any = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         frame, info = self.env.reset(seed=seed, options=options)
-        self._stack = _pushed(self.observation_space, None, frame)
+        self._stack = pushed(self.observation_space, None, frame)
         return self._stack, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         frame, *outcome = self.env.step(action)
-        self._stack = _pushed(self.observation_space, self._stack, frame)
+        self._stack = pushed(self.observation_space, self._stack, frame)
         return (self._stack, *outcome)  # type: ignore[return-value]
 
-    def _stacked_space(self, space: spaces.Space[Any]) -> spaces.Space[Any]:
-        if isinstance(space, spaces.Dict):
-            return spaces.Dict({key: self._stacked_space(part) for key, part in space.items()})
-        if not isinstance(space, spaces.Box):
-            raise UsageError(f"frame_stack needs Box observations, or a Dict of them, not {space}.")
-        low, high = (
-            np.tile(_channels_last(bound), self.frames) for bound in (space.low, space.high)
-        )
-        zero = np.zeros_like(low)
-        return spaces.Box(np.minimum(low, zero), np.maximum(high, zero), dtype=low.dtype.type)
+
+def stacked_space(space: spaces.Space[Any], frames: int) -> spaces.Space[Any]:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: stacked_space(part, frames) for key, part in space.items()})
+    if not isinstance(space, spaces.Box):
+        raise UsageError(f"frame_stack needs Box observations, or a Dict of them, not {space}.")
+    low, high = (np.tile(_channels_last(bound), frames) for bound in (space.low, space.high))
+    zero = np.zeros_like(low)
+    return spaces.Box(np.minimum(low, zero), np.maximum(high, zero), dtype=low.dtype.type)
 
 
 def _channels_last(frame: np.ndarray) -> np.ndarray:
@@ -53,9 +52,9 @@ def _channels_last(frame: np.ndarray) -> np.ndarray:
     return frame.reshape(with_channels(frame.shape))
 
 
-def _pushed(space: Any, stack: Any, frame: Any) -> Any:
+def pushed(space: Any, stack: Any, frame: Any) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: _pushed(space[key], stack and stack[key], frame[key]) for key in space}
+        return {key: pushed(space[key], stack and stack[key], frame[key]) for key in space}
     frame = _channels_last(np.asarray(frame, space.dtype))
     stack = np.zeros(space.shape, space.dtype) if stack is None else stack
     return np.concatenate([stack[..., frame.shape[-1] :], frame], axis=-1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from tfrl.envs.episodes import Outcome, SeededEnv
+from tfrl.envs.episodes import Details, Outcome, SeededEnv
 from tfrl.seeding import derive_seed
 from tfrl.spaces.observations import Leaves, stack
 
@@ -22,7 +22,7 @@ class Step(NamedTuple):
     truncated: Sequence[bool]
     life_lost: Sequence[bool]
     """Whether `info["lives"]` fell."""
-    success: Sequence[float | None]
+    details: Sequence[Details | None]
     obs: Leaves
     """What to act on next."""
     stepped: Sequence[int]
@@ -63,13 +63,13 @@ class SeededGroup(EnvGroup):
         return stack(self._call("start", [(derive_seed(seed, n),) for n in range(self.size)]))
 
     def step(self, actions: np.ndarray) -> Step:
-        next_obs, reward, terminated, truncated, life_lost, success, obs = zip(
+        next_obs, reward, terminated, truncated, life_lost, details, obs = zip(
             *self._step(actions), strict=True
         )
         copies, reached = range(self.size), stack(next_obs)
         ended = [n for n in copies if terminated[n] or truncated[n]]
         now = stack(obs) if ended else reached
-        return Step(reached, reward, terminated, truncated, life_lost, success, now, copies, ended)
+        return Step(reached, reward, terminated, truncated, life_lost, details, now, copies, ended)
 
     def record(self) -> list[Any]:
         return self._call("record", [()] * self.size)

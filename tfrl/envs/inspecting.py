@@ -1,5 +1,6 @@
 """What can be learnt from an environment that a user made."""
 
+import copy
 import dataclasses
 import json
 import math
@@ -14,12 +15,14 @@ from tfrl.envs.atari import AtariGame, shows_screens
 from tfrl.envs.families import family_of, family_of_module
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.group import EnvGroup
-from tfrl.envs.making import without_version_advice
+from tfrl.envs.making import build_env, without_version_advice
+from tfrl.envs.parallel import Parallel, ParallelEnv, is_parallel
+from tfrl.envs.team import TeamEnv
 from tfrl.errors import UsageError
 from tfrl.settings.run import EnvSettings
 from tfrl.spaces.task import Task
 
-AnyEnv = gym.Env | VectorEnv | EnvGroup
+AnyEnv = gym.Env | VectorEnv | EnvGroup | ParallelEnv
 # These change no observation, action or reward.
 _PLAIN_WRAPPERS = {
     "HumanRendering",
@@ -35,6 +38,9 @@ _PLAIN_WRAPPERS = {
 
 def task_of(env: AnyEnv) -> Task:
     env = _example(env)
+    if isinstance(team := env.unwrapped, TeamEnv):
+        made = team.parallel.settings if isinstance(team.parallel, Parallel) else EnvSettings()
+        return Task(team.observation_space, team.action_space, made, family_of(team), team.roster)
     spec = _spec(env)
     if isinstance(env, VectorEnv):
         spaces = env.single_observation_space, env.single_action_space
@@ -60,6 +66,12 @@ def frame_skip(env: AnyEnv) -> int | None:
 def twin_of(env: AnyEnv) -> gym.Env:
     """A separate environment like `env`, made from its spec."""
     env = _example(env)
+    if isinstance(env, TeamEnv) and isinstance(env.parallel, Parallel):
+        return build_env(env.parallel.settings)
+    if isinstance(env, TeamEnv) and family_of(
+        env
+    ):  # its copy is a new one, with the same arguments
+        return TeamEnv(copy.deepcopy(env.parallel))
     spec = _spec(env)
     if spec is None:
         raise UsageError("it has no spec")
@@ -74,7 +86,11 @@ def twin_of(env: AnyEnv) -> gym.Env:
 
 def members(env: AnyEnv) -> set[int]:
     """The identities of the innermost environments, to tell whether two objects share one."""
+    if isinstance(env, list | tuple):
+        return {identity for each in env for identity in members(each)}
     inner = _example(env).unwrapped
+    if isinstance(inner, TeamEnv):
+        return {id(inner.innermost)}
     return {id(each.unwrapped) for each in getattr(inner, "envs", [inner])}
 
 
@@ -152,11 +168,17 @@ def _array(goals: Any) -> Any:
 def _example(env: AnyEnv) -> gym.Env | VectorEnv:
     if isinstance(env, EnvGroup):
         return env.example
+    if isinstance(env, list | tuple) and env:
+        if len(members(env)) < len(env) or any(isinstance(each, VectorEnv) for each in env):
+            raise UsageError("A list of environments must hold separate, single ones.")
+        return _example(env[0])
     if type(env) is SyncVectorEnv:
         return env.envs[0]
     if not isinstance(env, gym.Env | VectorEnv):
+        if is_parallel(env):
+            return TeamEnv(env)
         way_out = " Make one with tfrl.make_env(id)." if isinstance(env, str) else ""
-        raise UsageError(f"Expected a Gymnasium environment, not {env!r}.{way_out}")
+        raise UsageError(f"Expected a Gymnasium or PettingZoo environment, not {env!r}.{way_out}")
     return env
 
 

@@ -1,8 +1,12 @@
 """From an id to an environment, with a short message for whatever goes wrong on the way."""
 
 import contextlib
+import dataclasses
 import importlib
+import importlib.util
 import io
+import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +18,8 @@ import gymnasium as gym
 
 from tfrl.envs import atari
 from tfrl.envs.frame_stack import FrameStack
+from tfrl.envs.parallel import Parallel, is_parallel
+from tfrl.envs.team import TeamEnv
 from tfrl.errors import Error, UsageError, require_extra, suggestion
 from tfrl.settings.run import EnvSettings
 
@@ -27,8 +33,11 @@ def make_env(
     wrapper: Sequence[str] = (),
     render: bool = False,
     atari_preprocessing: bool = True,
-) -> gym.Env:
-    """The environment that the apps make from the flags of the same names."""
+) -> Any:
+    """The environment that the apps make from the flags of the same names.
+
+    It is a Gymnasium one, or for the name of a PettingZoo module, a parallel one.
+    """
     given = {
         "env": env,
         "env_kwargs": dict(env_kwargs or {}),
@@ -38,7 +47,8 @@ def make_env(
         "render": render,
         "atari_preprocessing": atari_preprocessing,
     }
-    return build_env(EnvSettings.picked_from(given))
+    made = build_env(EnvSettings.picked_from(given))
+    return made.parallel if isinstance(made, TeamEnv) else made
 
 
 def build_env(settings: EnvSettings) -> gym.Env:
@@ -49,18 +59,28 @@ def build_env(settings: EnvSettings) -> gym.Env:
     kwargs = dict(settings.env_kwargs)
     if settings.render:
         kwargs["render_mode"] = "human"
+    if env_id not in gym.registry:
+        with _explained(f"Cannot make {env_id}"):
+            parallel = _import(env_id).parallel_env(**kwargs)
+        parallel = _wrapped(parallel, settings, wrappers, is_parallel)
+        made = dataclasses.replace(settings, env=env_id, frame_stack=settings.frame_stack or 1)
+        with _explained(f"Cannot use {env_id}"):
+            return TeamEnv(Parallel(parallel, made))
     if settings.max_episode_steps is not None:
         kwargs["max_episode_steps"] = settings.max_episode_steps
     is_atari = settings.atari_preprocessing and atari.shows_screens(gym.registry[env_id], kwargs)
     with _explained(f"Cannot make {env_id}"), without_version_advice():
         env = atari.make_game(env_id, kwargs) if is_atari else gym.make(env_id, **kwargs)
-    for name in settings.wrapper:
-        with _explained(f"The wrapper {name} failed"):
-            env = wrappers[name](env)
-        if not isinstance(env, gym.Env):
-            raise UsageError(f"The wrapper {name} must return an environment, not {env!r}.")
+    env = _wrapped(env, settings, wrappers, lambda wrapped: isinstance(wrapped, gym.Env))
     frames = settings.frame_stack or (atari.FRAME_STACK if is_atari else 1)
     return FrameStack(env, frames) if frames > 1 else env
+
+
+def names_a_module(name: str | None) -> bool:
+    """Whether making this environment would import a module that tfrl does not install."""
+    name = (name or "").strip()
+    is_ours = re.fullmatch(r"mpe2\.simple\w*", name) or _look_up(name)
+    return ":" in name or (_is_module_name(name) and not is_ours)
 
 
 def bare_id(name: str | None) -> str:
@@ -68,12 +88,14 @@ def bare_id(name: str | None) -> str:
 
 
 def registered_id(name: str) -> str:
-    """The id as Gymnasium spells it, after importing whatever registers it."""
+    """The id as Gymnasium spells it, after importing whatever registers it, or a team's module."""
     module, _, wanted = (part.strip() for part in name.rpartition(":"))
     if module:
         _import(module)
     if found := _look_up(wanted):
         return found
+    if not module and _is_module_name(wanted) and (team := _team_module(wanted)):
+        return team
     _import("ale_py")
     if not _look_up(wanted) and wanted.lower().startswith("minatar"):
         require_extra("minatar", "envs", wanted)
@@ -97,6 +119,40 @@ def without_version_advice() -> Iterator[None]:
         yield
 
 
+def _wrapped(
+    env: Any, settings: EnvSettings, wrappers: Mapping[str, Any], is_env: Callable[[Any], bool]
+) -> Any:
+    for name in settings.wrapper:
+        with _explained(f"The wrapper {name} failed"):
+            env = wrappers[name](env)
+        if not is_env(env):
+            raise UsageError(f"The wrapper {name} must return an environment, not {env!r}.")
+    return env
+
+
+def _is_module_name(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+def _team_module(name: str) -> str | None:
+    """None for a plain word that is no module, and so may be a misspelt id."""
+    _search_working_directory()
+    if name.lower().startswith("mpe2."):
+        require_extra("mpe2", "envs", name)
+        name = name.lower()
+        tasks = [f"mpe2.{each.name}" for each in pkgutil.iter_modules(_import("mpe2").__path__)]
+        if name not in (tasks := [task for task in tasks if re.search(r"_v\d+$", task)]):
+            raise UsageError(f"Unknown environment {name!r}.{suggestion(name, tasks)}")
+    if "." not in name and importlib.util.find_spec(name) is None:
+        return None
+    if not hasattr(_import(name), "parallel_env"):
+        raise UsageError(
+            f"The module {name} has no parallel_env, so it is no PettingZoo environment. For a "
+            f"Gymnasium one that it registers, write {name}:Id."
+        )
+    return name
+
+
 def _look_up(wanted: str) -> str | None:
     if wanted in gym.registry:
         return wanted
@@ -104,9 +160,13 @@ def _look_up(wanted: str) -> str | None:
     return same[0] if len(same) == 1 else None
 
 
-def _import(module: str) -> ModuleType:
+def _search_working_directory() -> None:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+
+
+def _import(module: str) -> ModuleType:
+    _search_working_directory()
     with _explained(f"Cannot import {module}"):
         return importlib.import_module(module)
 

@@ -6,15 +6,23 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from tfrl.envs.episodes import success_of
+from tfrl.envs.episodes import Details, details_of
 from tfrl.envs.group import EnvGroup, LocalGroup, Step
+from tfrl.envs.parallel import is_parallel
+from tfrl.envs.team import TeamEnv
 from tfrl.seeding import derive_seed
 from tfrl.spaces.observations import Leaves, ObservationLayout
 
 
-def as_group(env: gym.Env | gym.vector.VectorEnv | EnvGroup) -> EnvGroup:
+def as_group(env: Any, for_evaluation: bool = False) -> EnvGroup:
     if isinstance(env, EnvGroup):
         return env
+    if isinstance(env, list | tuple):
+        return LocalGroup([as_group(each, for_evaluation).example for each in env])  # type: ignore[misc]
+    if not isinstance(env, gym.Env | gym.vector.VectorEnv) and is_parallel(env):
+        env = TeamEnv(env)
+    if isinstance(env.unwrapped, TeamEnv):
+        env.unwrapped.measures = for_evaluation
     if type(env) is gym.vector.SyncVectorEnv:  # its copies can be stepped, and resumed, one by one
         return LocalGroup(env.envs)
     return VectorGroup(env) if isinstance(env, gym.vector.VectorEnv) else LocalGroup([env])
@@ -60,10 +68,10 @@ class VectorGroup(EnvGroup):
                 for name, array in self._layout.split(info["final_obs"][number]).items():
                     next_obs[name][number] = array
             info = info.get("final_info", {})
-        success = [_success(info, n) if is_end[n] else None for n in range(self.size)]
+        details = [_details(info, n) if is_end[n] else None for n in range(self.size)]
         dead, cut, lost = np.array([terminated, truncated, life_lost], bool).tolist()
         moved = np.flatnonzero(stepped).tolist()
-        return Step(next_obs, reward.tolist(), dead, cut, lost, success, obs, moved, ended)
+        return Step(next_obs, reward.tolist(), dead, cut, lost, details, obs, moved, ended)
 
     def record(self) -> list[Any]:
         return [{"seed": self._seed, "episode": self._turns, "steps": 0}] * self.size
@@ -76,6 +84,6 @@ class VectorGroup(EnvGroup):
         return self._layout.split(observations, (self.size,))
 
 
-def _success(info: dict[str, Any], number: int) -> float | None:
+def _details(info: dict[str, Any], number: int) -> Details:
     given = [key for key in ("is_success", "success") if key in info]
-    return success_of({key: info[key][number] for key in given})
+    return details_of({key: info[key][number] for key in given})

@@ -1,5 +1,6 @@
 """The networks that an agent builds unless the user gives their own."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import keras
 
 from tfrl.errors import UsageError
 from tfrl.settings.agent import AgentSettings
+from tfrl.settings.on_policy import OnPolicySettings
 
 Shape = tuple[int, ...]
 FeatureShape = Shape | list[Shape]
@@ -32,6 +34,18 @@ def observation_network(
     inputs, joined = inputs_and_vector(features, settings)
     last = dense(outputs, activation)
     return keras.Model(inputs, last(_hidden_layers(joined, settings.hidden, layer_norm=False)))
+
+
+def orthogonal_network(
+    features: FeatureShape, outputs: int, settings: OnPolicySettings, gain: float = 1.0
+) -> keras.Model:
+    """As on-policy methods are usually run (Engstrom et al. 2020). `gain` is the last layer's."""
+    inputs, x = inputs_and_vector(features, settings)
+    for units in settings.hidden:
+        start = keras.initializers.Orthogonal(math.sqrt(2))
+        x = keras.layers.Dense(units, settings.activation, kernel_initializer=start)(x)
+    last = keras.layers.Dense(outputs, kernel_initializer=keras.initializers.Orthogonal(gain))
+    return keras.Model(inputs, last(x))
 
 
 def action_value_network(

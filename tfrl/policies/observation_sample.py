@@ -25,8 +25,8 @@ class ObservationSample(Stateful):
         self.turns += 1
         if self.kept < self._size or not self.turns % _STRIDE:
             env = self.kept % batch_size(obs)
-            for name, array in obs.items():
-                self.rows[name][self.kept % self._size] = array[env]
+            for name, rows in self.rows.items():
+                rows[self.kept % self._size] = obs[name][env]
             self.kept += 1
 
     def observations(self) -> Leaves:

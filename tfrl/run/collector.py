@@ -3,6 +3,7 @@
 from typing import Any
 
 from tfrl.agents.base import Agent
+from tfrl.envs.episodes import SUCCESS
 from tfrl.envs.group import EnvGroup
 from tfrl.envs.inspecting import frame_skip, task_of
 from tfrl.errors import warn
@@ -11,7 +12,6 @@ from tfrl.run.events import Episode
 from tfrl.run.finite import check_observations, check_step
 from tfrl.seeding import derive_seed
 from tfrl.settings.run import EnvSettings
-from tfrl.spaces import array_ops
 from tfrl.spaces.observations import Leaves
 from tfrl.state import Stateful
 
@@ -31,7 +31,9 @@ class VectorCollector(Stateful):
     @property
     def columns(self) -> tuple[str, ...]:
         """Those of progress.csv that not every run has."""
-        return ("frames",) * bool(self._frame_skip) + self._agent.metrics
+        roster = self._agent.task.roster
+        returns = [f"return_{name}" for name in roster.names] if roster else []
+        return (*["frames"] * bool(self._frame_skip), *returns, *self._agent.metrics)
 
     def before_capture(self) -> None:
         self.records = self._envs.record()
@@ -57,13 +59,12 @@ class VectorCollector(Stateful):
     def collect(self) -> list[Episode]:
         """One turn of the loop. Returns the episodes that ended in it."""
         agent, obs = self._agent, self._obs
-        agent.encoder.learn_from(obs)
-        agent.sample.offer(obs)
+        agent.see(obs)
         choice = agent.explore(obs)
-        outcome = self._envs.step(agent.actions.to_env(array_ops, choice.action))
+        outcome = self._envs.step(agent.to_env(choice.action))
         self.step += len(outcome.stepped)
         check_step(outcome, self.step)
-        agent.observe(obs, choice, agent.as_learnt(outcome))
+        agent.observe(obs, choice, outcome)
         self._obs = outcome.obs
         for number in outcome.stepped:
             self.returns[number] += outcome.reward[number]
@@ -72,9 +73,12 @@ class VectorCollector(Stateful):
         for number in outcome.ended:
             self.episodes += 1
             total, length = self.returns[number], self.lengths[number]
+            details = {k: v for k, v in (outcome.details[number] or {}).items() if k != SUCCESS}
             frames = self._frame_skip and self._frame_skip * self.step
             episodes.append(
-                Episode(self.step, self.episodes, total, length, dict(agent.latest), frames)
+                Episode(
+                    self.step, self.episodes, total, length, dict(agent.latest), frames, details
+                )
             )
             self._begin([number])
         return episodes

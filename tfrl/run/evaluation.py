@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tfrl.envs.episodes import SUCCESS, Details
 from tfrl.envs.group import EnvGroup
 from tfrl.envs.inspecting import AnyEnv, has_time_limit, task_of
 from tfrl.envs.vector import as_group
@@ -13,7 +14,6 @@ from tfrl.run.events import Evaluation
 from tfrl.run.finite import check_observations, check_step
 from tfrl.seeding import derive_seed, host_generator
 from tfrl.settings.fields import checked
-from tfrl.spaces import array_ops
 from tfrl.spaces.observations import Leaves
 
 if TYPE_CHECKING:
@@ -28,16 +28,21 @@ def evaluate(agent: "Agent", env: AnyEnv, episodes: int = 10, seed: int = 0) -> 
     episodes = checked("episodes", int, episodes, at_least=1)
     agent.task.check_fits(task_of(env))
     agent.policy.refresh()
-    return play(agent.policy.act, as_group(env), episodes, checked("seed", int, seed, at_least=0))
+    return play(
+        agent.policy.act,
+        as_group(env, for_evaluation=True),
+        episodes,
+        checked("seed", int, seed, at_least=0),
+    )
 
 
 def random_states(agent: "Agent", envs: EnvGroup) -> Leaves:
     """The agent's held-out states: those that random play meets, from its seed alone."""
     seed, count = derive_seed(agent.settings.seed, "held out"), agent.held_out_states
+    actions = agent.players[""].actions
     generator, seen = host_generator(seed), [envs.start(seed)]
     while len(seen) * envs.size < count:
-        actions = agent.actions.to_env(array_ops, agent.actions.random(generator, envs.size))
-        seen.append(envs.step(actions).obs)
+        seen.append(envs.step(agent.to_env(actions.random(generator, envs.size))).obs)
     return {name: np.concatenate([obs[name] for obs in seen])[:count] for name in seen[0]}
 
 
@@ -47,7 +52,7 @@ def play(
     # Each copy plays a fixed share. Taking the first to end would favour short episodes.
     owed = [len(range(number, episodes, envs.size)) for number in range(envs.size)]
     cap = None if has_time_limit(envs) else LONGEST_UNLIMITED_EPISODE
-    results: list[tuple[float, int, float | None]] = []
+    results: list[tuple[float, int, Details]] = []
     steps = capped = 0
     while any(owed):
         obs = envs.start(derive_seed(seed, "evaluation", capped))
@@ -67,14 +72,16 @@ def play(
             for number in (*outcome.ended, *at_cap):
                 if owed[number]:
                     owed[number] -= 1
-                    results.append((returns[number], lengths[number], outcome.success[number]))
+                    results.append(
+                        (returns[number], lengths[number], outcome.details[number] or {})
+                    )
                 returns[number], lengths[number] = 0.0, 0
     if capped:
         warn(
             f"The environment has no time limit, so evaluation episodes were capped at {cap:,} "
             "steps. Set max_episode_steps for another limit."
         )
-    totals, durations, successes = zip(*results, strict=True)
-    is_scored = any(success is not None for success in successes)
-    rate = float(np.mean([success or 0.0 for success in successes])) if is_scored else None
-    return Evaluation(totals, durations, rate)
+    totals, durations, details = zip(*results, strict=True)
+    names = dict.fromkeys(name for each in details for name in each)
+    means = {name: float(np.mean([each.get(name, 0.0) for each in details])) for name in names}
+    return Evaluation(totals, durations, means.pop(SUCCESS, None), metrics=means)

@@ -19,6 +19,8 @@ class Episode:
     """The agent's latest losses and the like. Empty before it has learnt anything."""
     frames: int | None = None
     """In an Atari game: `step` times the frame skip."""
+    details: Mapping[str, float] = field(default_factory=dict)
+    """For a team: each agent's return, as `return_NAME`."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Evaluation:
     step: int | None = None
     """The step of the run that made this evaluation, if a run did."""
     metrics: Mapping[str, float] = field(default_factory=dict)
-    """What a run's agent adds, such as `mean_q`."""
+    """What applies only to some, such as `mean_q`, `return_NAME` and `occupied_landmarks`."""
 
     @property
     def episodes(self) -> int:

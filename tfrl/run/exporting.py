@@ -1,5 +1,6 @@
 """Writes a policy as a SavedModel and a TFLite file, and checks each against the agent."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ import tensorflow as tf
 
 import tfrl
 from tfrl.agents.base import Agent
+from tfrl.agents.learner import Learner
 from tfrl.envs import atari
 from tfrl.errors import Error, ExportError, UsageError, warn
 from tfrl.files import PathLike, as_path, write_json, writing
@@ -40,8 +42,8 @@ def export(
 ) -> dict[str, Any]:
     """Writes the agent's policy into the folder `out`, and returns what policy.json holds.
 
-    Each file is loaded again and compared with the agent. If one differs by more than
-    `tolerance`, nothing in `out` changes.
+    A team gets a folder for each agent. Each file is loaded again and compared with the agent.
+    If one differs by more than `tolerance`, nothing in `out` changes.
     """
     formats = checked("format", tuple[Format, ...], format)
     if not formats:
@@ -53,20 +55,37 @@ def export(
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as scratch:
             draft = Path(scratch)
-            _convert(agent, draft, formats)
-            files = {
-                FILES[name]: _compare(agent, draft / FILES[name], tolerance) for name in formats
-            }
-            description = _describe(agent, {**_other_files(agent, folder, files), **files})
-            write_json(draft / DESCRIPTION, description)
-            for name in (*files, DESCRIPTION):
-                if (folder / name).is_dir():
-                    shutil.move(folder / name, draft / f"old-{name}")
-                (draft / name).replace(folder / name)
-    return description
+            places, described = _folder_names(list(agent.players)), {}
+            for name, player in agent.players.items():
+                where = draft / places[name]
+                where.mkdir(exist_ok=True)
+                _convert(player, where, formats)
+                files = {FILES[n]: _compare(player, where / FILES[n], tolerance) for n in formats}
+                earlier = _other_files(player, folder / places[name], files)
+                described[name] = _describe(agent, player, {**earlier, **files})
+                write_json(where / DESCRIPTION, described[name])
+            if "" not in described:
+                described[""] = {**_heading(agent), **agent.task.as_json(), "folders": places}
+                write_json(draft / DESCRIPTION, described[""])
+            names = dict.fromkeys([*(FILES[each] for each in formats), DESCRIPTION])
+            paths = [Path(place, name) for place in places.values() for name in names]
+            for number, path in enumerate(dict.fromkeys([*paths, Path(DESCRIPTION)])):
+                (folder / path).parent.mkdir(exist_ok=True)
+                if (folder / path).is_dir():
+                    shutil.move(folder / path, draft / f".old-{number}")
+                (draft / path).replace(folder / path)
+    return described[""]
 
 
-def _convert(agent: Agent, draft: Path, formats: Sequence[Format]) -> None:
+def _folder_names(agents: list[str]) -> dict[str, str]:
+    """Each agent's name, made safe for a path and distinct in any letter case."""
+    names = [re.sub(r"[^\w-]", "_", agent)[:100] for agent in agents]
+    if len({name.lower() for name in names}) < len(names):
+        names = [f"{number}_{name}" for number, name in enumerate(names)]
+    return dict(zip(agents, names, strict=True))
+
+
+def _convert(agent: Learner, draft: Path, formats: Sequence[Format]) -> None:
     policy, leaves = agent.policy, agent.layout.leaves
     names = [leaf.name for leaf in leaves]
 
@@ -93,7 +112,7 @@ def _convert(agent: Agent, draft: Path, formats: Sequence[Format]) -> None:
         raise ExportError(f"The policy cannot be converted: {str(error).strip()[:600]}") from error
 
 
-def _compare(agent: Agent, path: Path, tolerance: float) -> dict[str, Any]:
+def _compare(agent: Learner, path: Path, tolerance: float) -> dict[str, Any]:
     obs, source = _observations(agent)
     exported = ExportedPolicy(path)
     exported.check_fits(agent.layout)
@@ -113,13 +132,13 @@ def _compare(agent: Agent, path: Path, tolerance: float) -> dict[str, Any]:
     }
 
 
-def _observations(agent: Agent) -> tuple[Leaves, str]:
+def _observations(agent: Learner) -> tuple[Leaves, str]:
     if agent.sample.kept:
         return agent.sample.observations(), "training"
     return agent.layout.random(host_generator(0, "export"), _RANDOM_OBSERVATIONS), "random"
 
 
-def _other_files(agent: Agent, folder: Path, written: Iterable[str]) -> dict[str, Any]:
+def _other_files(agent: Learner, folder: Path, written: Iterable[str]) -> dict[str, Any]:
     """The files of earlier exports that still act as this agent does."""
     files = {}
     for name in FILES.values():
@@ -131,7 +150,11 @@ def _other_files(agent: Agent, folder: Path, written: Iterable[str]) -> dict[str
     return files
 
 
-def _describe(agent: Agent, files: dict[str, Any]) -> dict[str, Any]:
+def _heading(agent: Agent) -> dict[str, Any]:
+    return {"format": DESCRIPTION_FORMAT, "app": agent.settings.app, "tfrl": tfrl.__version__}
+
+
+def _describe(whole: Agent, agent: Learner, files: dict[str, Any]) -> dict[str, Any]:
     action, env = agent.policy.act(agent.layout.zeros(1)), agent.task.env
     wrappers: list[dict[str, Any]] = [{"name": name} for name in env.wrapper]
     if agent.task.family == "atari" and (game := atari.description(env)):
@@ -146,9 +169,7 @@ def _describe(agent: Agent, files: dict[str, Any]) -> dict[str, Any]:
         }
         wrappers.append({"name": "frame_stack", **stack})
     return {
-        "format": DESCRIPTION_FORMAT,
-        "app": agent.settings.app,
-        "tfrl": tfrl.__version__,
+        **_heading(whole),
         "signature": SIGNATURE,
         "inputs": {
             leaf.name: {**_tensor(leaf.shape, leaf.dtype), "path": list(leaf.path)}

@@ -45,7 +45,7 @@ class Journal(Stateful):
         outcome = {"episode": event.episode, "return": event.episode_return, "length": event.length}
         metrics = {name: f"{value:.6g}" for name, value in event.metrics.items()}
         frames = {} if event.frames is None else {"frames": event.frames}
-        self.episodes.append({**when, **outcome, **frames, **metrics})
+        self.episodes.append({**when, **outcome, **frames, **event.details, **metrics})
         self._uncharted.append(event)
 
     def chart(self, step: int, speed: float, metrics: Mapping[str, float]) -> None:

@@ -131,7 +131,9 @@ class Loop(Stateful):
             if self.held_out is None and self._agent.held_out_states:
                 self.held_out = random_states(self._agent, self._eval_envs)
         metrics = self._agent.assess(self.held_out) if self.held_out else {}
-        result = dataclasses.replace(result, step=self.collector.step, metrics=metrics)
+        result = dataclasses.replace(
+            result, step=self.collector.step, metrics={**result.metrics, **metrics}
+        )
         self.last_evaluation = dataclasses.asdict(result)
         if self.best_return is None or result.mean_return > self.best_return:
             self.best_return = result.mean_return

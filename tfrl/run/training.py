@@ -82,11 +82,16 @@ def run_training(
     callbacks: Sequence[Callback] = (),
 ) -> Evaluation | None:
     directory = None if settings.run_dir is None else RunDirectory(settings.run_dir)
-    eval_envs = as_group(eval_env) if eval_env is not None and settings.eval_episodes else None
+    eval_envs = (
+        as_group(eval_env, for_evaluation=True)
+        if eval_env is not None and settings.eval_episodes
+        else None
+    )
     agent_settings = dataclasses.replace(agent.settings, compile=agent.mode)
     config = {**env_settings, **settings.as_json(), **agent_settings.as_json()}
     agent.start(envs, settings.steps)
-    agent.task = dataclasses.replace(agent.task, env=EnvSettings.picked_from(config))
+    for each in (agent, *agent.players.values()):
+        each.task = dataclasses.replace(each.task, env=EnvSettings.picked_from(config))
     loop = Loop(agent, envs, eval_envs, settings, directory, callbacks)
     if directory is None:
         loop.start()
@@ -111,5 +116,7 @@ def run_training(
 def _run(loop: Loop, agent: Agent, config: Mapping[str, Any]) -> Evaluation | None:
     result = loop.run(config)
     if agent.metrics and not agent.latest:
-        warn("The run ended before the agent's first update. See warmup_steps and train_every.")
+        is_on_policy = "rollout_steps" in agent.settings.names()
+        causes = "rollout_steps" if is_on_policy else "warmup_steps and train_every"
+        warn(f"The run ended before the agent's first update. See {causes}.")
     return result

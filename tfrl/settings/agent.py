@@ -27,7 +27,10 @@ def without(presets: Presets, setting: str) -> Presets:
 class AgentSettings(Settings):
     app: ClassVar[str]
     """The name of the agent's app, which a run directory records."""
-    acts_in: ClassVar[Literal["continuous", "discrete"]]
+    acts_in: ClassVar[Literal["continuous", "discrete", "any"]]
+    is_team: ClassVar[bool] = False
+    counterpart: ClassVar[str] = "multi_ppo"
+    """The app to name to someone who brings a team to a single agent, or the reverse."""
     presets: ClassVar[Presets] = {}
     family_presets: ClassVar[Presets] = {}
     """Values that apply by themselves to a family of environments, and by name to any other."""
@@ -47,7 +50,6 @@ class AgentSettings(Settings):
         "For images: each layer's filters:kernel:stride, as in 32:8:4,64:4:2. By default, layers "
         "that suit the image's size.",
     )
-    batch_size: int = setting(256, "Rows in an update.", at_least=1, at_most=65_536)
     learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
     learning_rate_decay: float = setting(
         0.0,
@@ -67,6 +69,10 @@ class AgentSettings(Settings):
     terminal_on_life_loss: bool = setting(
         False, 'In learning, end a return where info["lives"] falls. The game goes on.'
     )
+
+    @property
+    def rows_in_update(self) -> int:
+        raise NotImplementedError
 
     @property
     def convolution_layers(self) -> list[tuple[int, int, int]]:
@@ -98,6 +104,7 @@ class AgentSettings(Settings):
 
 @dataclass(frozen=True)
 class OffPolicySettings(AgentSettings):
+    batch_size: int = setting(256, "Rows in an update.", at_least=1, at_most=65_536)
     warmup_steps: int = setting(5_000, "Random steps before learning starts.", at_least=0)
     train_every: int | Literal["episode"] = setting(
         50, "Steps between learning calls, or episode to learn after each one.", at_least=1
@@ -140,6 +147,10 @@ class OffPolicySettings(AgentSettings):
         None, "Relabel goals with ones that the episode reached. Needs a goal environment."
     )
     n_goals: int = setting(4, "hindsight: relabelled rows for each real one.", at_least=1)
+
+    @property
+    def rows_in_update(self) -> int:
+        return self.batch_size
 
     @property
     def horizons(self) -> tuple[int, ...]:

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from tfrl.settings.agent import AgentSettings
 from tfrl.settings.continuous import DDPGSettings, SACSettings, TD3Settings
+from tfrl.settings.on_policy import A2CSettings, PPOSettings
 from tfrl.settings.replay_ac import ReplayActorCriticSettings
+from tfrl.settings.teams import MultiDQNSettings, MultiPPOSettings
 from tfrl.settings.value_based import (
     DQNSettings,
     ImaginedDQNSettings,
@@ -36,10 +38,14 @@ AGENTS = {
         Entry("Rainbow", RainbowSettings, "Train Rainbow, for discrete actions."),
         Entry("MetaRainbow", MetaRainbowSettings, "Train Rainbow with a learned mix of n-steps."),
         Entry("ImaginedDQN", ImaginedDQNSettings, "Train DQN on real and imagined batches."),
+        Entry("A2C", A2CSettings, "Train advantage actor-critic, for any actions."),
+        Entry("PPO", PPOSettings, "Train PPO, for any actions."),
         Entry(
             "ReplayActorCritic",
             ReplayActorCriticSettings,
             "Train an actor-critic from replay, for discrete actions.",
         ),
+        Entry("MultiDQN", MultiDQNSettings, "Train a DQN for each agent of a PettingZoo team."),
+        Entry("MultiPPO", MultiPPOSettings, "Train a PPO for each agent of a PettingZoo team."),
     ]
 }

@@ -14,7 +14,9 @@ Checkpoint = Literal["last", "best"]
 class EnvSettings(Settings):
     """How to make one environment."""
 
-    env: str | None = setting(None, "A Gymnasium id. module:Id imports the module first.")
+    env: str | None = setting(
+        None, "A Gymnasium id; module:Id imports the module first. For a team, a PettingZoo module."
+    )
     env_kwargs: dict[str, Any] = setting({}, "A JSON object of arguments for the environment.")
     max_episode_steps: int | None = setting(
         None, "A time limit in place of the environment's own.", at_least=1

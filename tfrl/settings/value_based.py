@@ -68,6 +68,7 @@ _PRESETS: Presets = {
 @dataclass(frozen=True)
 class ValueSettings(OffPolicySettings):
     acts_in = "discrete"
+    counterpart = "multi_dqn"
     presets: ClassVar[Presets] = _PRESETS
     family_presets: ClassVar[Presets] = _FAMILY_PRESETS
 

@@ -8,9 +8,16 @@ from gymnasium import spaces
 from tfrl.errors import UsageError
 from tfrl.spaces.array_ops import Array, Ops
 
+_LARGEST = float(np.finfo(np.float32).max)
+_APPS_FOR: dict[type, str] = {
+    spaces.Discrete: "dqn, rainbow or ppo",
+    spaces.MultiDiscrete: "ppo or a2c",
+    spaces.MultiBinary: "ppo or a2c",
+}
+
 
 class ContinuousActions:
-    """A bounded Box, which agents see as a flat vector in [-1, 1]."""
+    """A Box, which agents see as a flat vector in [-1, 1]. An unbounded part is not scaled."""
 
     def __init__(self, space: spaces.Box) -> None:
         # As rows, because NumPy is quicker on small arrays when it need not broadcast.
@@ -19,6 +26,9 @@ class ContinuousActions:
         self.size = low.size
         self._batch_shape = (-1, *space.shape)
         self._low, self._high = -_float32_at_most(-low), _float32_at_most(high)
+        has_bounds = (low > -_LARGEST) & (high < _LARGEST)
+        self.is_bounded = bool(has_bounds.all())
+        low, high = np.where(has_bounds, low, -1), np.where(has_bounds, high, 1)
         self._middle = ((low + high) / 2).astype(np.float32)
         self._half_range = ((high - low) / 2).astype(np.float32)
 
@@ -55,35 +65,65 @@ class DiscreteActions:
         return float(np.mean(first != second))
 
 
-Actions = ContinuousActions | DiscreteActions
+class MultiDiscreteActions:
+    """A MultiDiscrete space of any shape, which agents see as a flat vector of indices from 0."""
+
+    def __init__(self, counts: np.ndarray, start: np.ndarray) -> None:
+        self.counts, self._start = counts.ravel(), start.astype(np.int64).reshape(1, -1)
+        self.size = int(self.counts.sum())
+        self._batch_shape = (-1, *counts.shape)
+
+    def random(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        return generator.integers(self.counts, size=(count, len(self.counts)))
+
+    def to_env(self, ops: Ops, action: Array) -> Array:
+        return ops.reshape(action + self._start, self._batch_shape)
+
+    def difference(self, first: np.ndarray, second: np.ndarray) -> float:
+        """The share of two batches of actions that differ in any part."""
+        return float((first != second).reshape(len(first), -1).any(1).mean())
+
+
+class BinaryActions(MultiDiscreteActions):
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__(np.full(shape, 2), np.zeros(shape))
+        self.size = len(self.counts)
+
+
+Actions = ContinuousActions | DiscreteActions | MultiDiscreteActions
 
 
 def _float32_at_most(bound: np.ndarray) -> np.ndarray:
     """float32(0.1) is above 0.1, and so would lie outside a float64 Box."""
-    rounded = bound.astype(np.float32)
+    rounded = bound.clip(-_LARGEST, _LARGEST).astype(np.float32)
     return np.where(rounded > bound, np.nextafter(rounded, np.float32(-np.inf)), rounded)
 
 
 def actions_for(space: spaces.Space[Any], kind: str, app: str) -> Actions:
     """The actions of `space`, if an agent that acts in spaces of this kind can take them."""
-    if kind == "discrete":
-        if not isinstance(space, spaces.Discrete):
-            way_out = (
-                " For continuous actions, use sac, td3 or ddpg."
-                if isinstance(space, spaces.Box)
-                else ""
-            )
-            raise UsageError(f"{app} needs a Discrete action space, not {space}.{way_out}")
+    is_continuous = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
+    if isinstance(space, spaces.Discrete) and kind != "continuous":
         return DiscreteActions(space)
-    if not isinstance(space, spaces.Box) or np.dtype(space.dtype).kind != "f":
-        raise UsageError(
-            f"{app} needs continuous actions (a Box of floats), and this environment's action "
-            f"space is {space}. For discrete actions, use dqn or rainbow."
-        )
-    largest = np.finfo(np.float32).max
-    if not ((space.low > -largest).all() and (space.high < largest).all()):
+    if isinstance(space, spaces.Box) and is_continuous and kind != "discrete":
+        if (actions := ContinuousActions(space)).is_bounded or kind == "any":
+            return actions
         raise UsageError(
             f"{app} scales its actions to the bounds of the action space, and {space} is "
-            "unbounded. Give the Box a finite low and high."
+            "unbounded. Give the Box a finite low and high, or use ppo."
         )
-    return ContinuousActions(space)
+    if isinstance(space, spaces.MultiDiscrete) and kind == "any":
+        return MultiDiscreteActions(space.nvec, space.start)
+    if isinstance(space, spaces.MultiBinary) and kind == "any":
+        return BinaryActions(space.shape)
+    needs = {
+        "discrete": "Discrete actions",
+        "continuous": "continuous actions (a Box of floats)",
+        "any": "Discrete, MultiDiscrete or MultiBinary actions, or a Box of floats",
+    }
+    others = "sac, td3, ddpg or ppo" if is_continuous else _APPS_FOR.get(type(space))
+    way_out = (
+        f" For that, use {'multi_ppo' if app.startswith('multi') else others}." if others else ""
+    )
+    raise UsageError(
+        f"{app} needs {needs[kind]}, and this environment's action space is {space}.{way_out}"
+    )

@@ -52,8 +52,8 @@ class Leaf(NamedTuple):
 class ObservationLayout:
     """The arrays of an observation space. Dict keys are sorted, and floats are float32."""
 
-    def __init__(self, space: spaces.Space[Any]) -> None:
-        self.leaves = list(_leaves_of(space, ()))
+    def __init__(self, space: spaces.Space[Any], prefix: str = "") -> None:
+        self.leaves = [leaf._replace(name=prefix + leaf.name) for leaf in _leaves_of(space, ())]
         names = [leaf.name for leaf in self.leaves]
         if not names or len({name.lower() for name in names}) < len(names):
             raise UsageError(

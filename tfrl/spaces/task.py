@@ -6,9 +6,12 @@ from typing import Any, Self
 from gymnasium import spaces
 
 from tfrl.errors import UsageError
+from tfrl.settings.agent import AgentSettings
 from tfrl.settings.run import EnvSettings
+from tfrl.spaces.actions import actions_for
 from tfrl.spaces.observations import ObservationLayout
 from tfrl.spaces.serial import space_from_json, space_to_json
+from tfrl.spaces.team import Roster
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Task:
     env: EnvSettings = dataclasses.field(default_factory=EnvSettings)
     """How to make the environment again, as far as that is known."""
     family: str | None = None
+    roster: Roster | None = dataclasses.field(default=None, compare=False)
+    """The agents of a team, whose joined spaces are those above."""
+    critic_space: spaces.Space[Any] | None = None
+    """What a critic sees, if that is more than the actor does."""
 
     @property
     def frames(self) -> int:
@@ -30,6 +37,7 @@ class Task:
             "action_space": space_to_json(self.action_space),
             "environment": self.env.as_json(),
             "family": self.family,
+            **({"agents": self.roster.as_json()} if self.roster else {}),
         }
 
     @classmethod
@@ -39,10 +47,31 @@ class Task:
             space_from_json(description["action_space"]),
             EnvSettings.picked_from(description["environment"]),
             description["family"],
+            Roster.from_json(description["agents"]) if "agents" in description else None,
         )
+
+    def check_suits(self, kind: type[AgentSettings]) -> None:
+        """Refuses an environment that an agent of this kind cannot act in."""
+        name = self.env.env or "this environment"
+        if self.roster and not kind.is_team:
+            raise UsageError(
+                f"{kind.app} trains one agent, and {name} is for a team. Use {kind.counterpart}."
+            )
+        if kind.is_team and not self.roster:
+            other = kind.counterpart if isinstance(self.action_space, spaces.Discrete) else "ppo"
+            raise UsageError(
+                f"{kind.app} trains a team in a PettingZoo environment, and {name} has one "
+                f"agent. Use {other}."
+            )
+        for space in self.roster.action_spaces if self.roster else [self.action_space]:
+            actions_for(space, kind.acts_in, kind.app)
 
     def check_fits(self, other: "Task") -> None:
         """Refuses an environment that a policy made for this task cannot act in."""
+        if _seats(self) != _seats(other):
+            raise UsageError(
+                f"The policy was made for {_seats(self)}, and the environment has {_seats(other)}."
+            )
         if _shapes(self) != _shapes(other):
             raise UsageError(
                 f"The policy was made for observations {_shapes(self)}, and the environment "
@@ -53,6 +82,13 @@ class Task:
                 f"The policy was made for actions {self.action_space}, and the environment "
                 f"takes {other.action_space}."
             )
+
+
+def _seats(task: Task) -> str:
+    if task.roster is None:
+        return "one agent"
+    pairs = zip(task.roster.names, task.roster.action_spaces, strict=True)
+    return ", ".join(f"{name} acting in {space}" for name, space in pairs)
 
 
 def _shapes(task: Task) -> dict[str, str]:

@@ -1,0 +1,164 @@
+"""Teams: agents that differ, leave early, share weights or share what they see."""
+
+import json
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from mpe2 import simple_spread_v4
+
+import tfrl
+from tests.support import differences, flat_state, rows, tiny, train
+from tests.toy_team import Together, counters, parallel_env
+from tests.toys import Counter
+from tfrl.cli.main import main
+
+SMALL = ["--hidden=8", "--rollout_steps=25", "--epochs=1", "--compile=graph", "--noprogress"]
+
+
+def test_each_agent_stores_its_own_steps_and_no_others(tmp_path):
+    team = tiny(counters(), tfrl.MultiDQN, gamma=0.5)
+    train(team, counters(), 5, tmp_path)
+    short, long = (learner.experience.store for learner in team.learners)
+    assert (len(short), len(long)) == (2, 5)
+    for store, expected in ((short, {(1, 0.5), (10, 0)}), (long, {(r, 0.5) for r in (1, 10, 100)})):
+        store.flush()
+        batch = store.draw(100)
+        assert set(zip(batch.reward.numpy(), batch.discount.numpy(), strict=True)) == expected
+    (row,) = rows(tmp_path / "progress.csv")
+    assert [row[name] for name in ("return", "return_short", "return_long/1", "length")] == [
+        "161.0",
+        "11.0",
+        "311.0",
+        "5",
+    ]
+
+
+def test_each_filter_sees_only_its_own_agent_while_it_acts():
+    for kind in (tfrl.MultiDQN, tfrl.MultiPPO):
+        team = tiny(counters(), kind, normalize_obs=True, compile="eager", **ROLLOUT[kind])
+        train(team, counters(), 5)
+        moments = [learner.encoder.normalizer for learner in team.learners]
+        assert [(each.count, each.mean[0]) for each in moments] == [(2, 0.5), (5, 2)]
+
+
+ROLLOUT = {tfrl.MultiDQN: {}, tfrl.MultiPPO: {"rollout_steps": 5, "epochs": 1}}
+
+
+def test_epsilon_falls_over_the_first_half_and_plain_dqn_is_an_option():
+    team = tiny(counters(), tfrl.MultiDQN, warmup_steps=0, train_every=99, distributional=False)
+    seen = []
+    train(team, counters(), 20, callbacks=lambda _: seen.append(team.learners[0].epsilon))
+    assert seen == pytest.approx([(1 + 0.05) / 2, 0.05, 0.05, 0.05])
+    assert {type(learner) for learner in team.learners} == {tfrl.DQN}
+
+
+def test_a_central_critic_sees_its_own_agent_first_and_zeros_for_one_that_has_left():
+    env = Together({"a": Counter(2), "b": Counter(4)})
+    env.envs["b"].episode = 0
+    team = tiny(env, tfrl.MultiPPO, central_critic=True, shared_weights=True)
+    (learner,) = team.learners
+    assert (learner.actor.input_shape, learner.critic.input_shape) == ((None, 1), (None, 2))
+    train(team, env, 4)
+    kept = learner.experience.rows
+    seen = np.concatenate([kept[f"obs/critic/observation_{n}"] for n in (0, 1)], -1)
+    assert seen[:, 1].tolist() == [[100, 0], [101, 1], [102, 2], [103, 0]]
+    assert seen[:2, 0].tolist() == [[0, 100], [1, 101]]
+    assert kept["stepped"].sum(0).tolist() == [2, 4]
+
+
+def test_all_updates_are_one_call(monkeypatch):
+    team = tiny(counters(), tfrl.MultiPPO, compile="auto", central_critic=True)
+    for learner in team.learners:
+        monkeypatch.setattr(learner, "learn", None)
+    train(team, counters(), 40)
+    assert (team.mode, team._learning_call.traces) == ("xla", 1)
+    assert [int(learner.updates) for learner in team.learners] == [2 * 2 * 1, 2 * 2 * 3]
+
+
+def test_a_mixed_team_trains_resumes_evaluates_and_exports(tmp_path, capsys):
+    own = ["--env=tests.toy_team", '--env_kwargs={"mixed": true}', "--frame_stack=2", *SMALL]
+    own += ["--num_envs=2", "--steps=160", "--checkpoint_every=90", "--resume_episode=replay"]
+    flags = [*own, "--max_episode_steps=7", f"--run_dir={tmp_path}", "--resume"]
+    main("multi_ppo", [*flags, "--noexport"])
+    whole, logged = flat_state(tfrl.load(tmp_path)), rows(tmp_path / "progress.csv")
+    max((tmp_path / "checkpoints").glob("step-*")).unlink()
+    main("multi_ppo", [*flags, "--vector=async"])
+    team = tfrl.load(tmp_path)
+    assert differences(whole, flat_state(team)) == []
+    assert logged == rows(tmp_path / "progress.csv")
+    assert max(int(row["length"]) for row in logged) == 7
+
+    obs = np.random.default_rng(0).uniform(-1, 1, (9, 4)).astype(np.float32)
+    for name, action in team.act({"a": obs, "b": obs}).items():
+        lite = Interpreter(str(tmp_path / "export" / name / "policy.tflite")).get_signature_runner()
+        np.testing.assert_allclose(lite(observation=obs)["action"], action, atol=1e-6)
+    capsys.readouterr()
+    with pytest.raises(SystemExit):
+        main("evaluate", [f"--run_dir={tmp_path}"])
+    assert "give it again: --env=tests.toy_team" in capsys.readouterr().err
+    main("evaluate", [f"--policy={tmp_path}/export", "--env=tests.toy_team"])
+    result, last = json.loads(capsys.readouterr().out), rows(tmp_path / "eval.csv")[-1]
+    for name in ("mean_return", "return_a", "return_b"):
+        assert result[name] == pytest.approx(float(last[name]), abs=1e-4)
+
+
+def test_an_agents_name_is_not_a_path(tmp_path):
+    team = tiny(Together({"../up": Counter(discrete=True)}), tfrl.MultiDQN)
+    assert tfrl.export(team, tmp_path / "out", "tflite")["folders"] == {"../up": "___up"}
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_simple_spread_reports_landmarks_and_collisions():
+    env = simple_spread_v4.parallel_env(max_cycles=2)
+    reset = env.unwrapped.scenario.reset_world
+
+    def two_on_one_landmark(world, generator):
+        reset(world, generator)
+        places = [(0, 0), (0.01, 0), (5, 5), (0, 0), (2, 2), (-2, -2)]
+        for entity, place in zip(world.agents + world.landmarks, places, strict=True):
+            entity.state.p_pos, entity.movable = np.array(place, float), False
+
+    env.unwrapped.scenario.reset_world = two_on_one_landmark
+    metrics = tfrl.evaluate(tiny(env, tfrl.MultiPPO), env, episodes=3).metrics
+    assert (metrics["occupied_landmarks"], metrics["collisions"]) == (1, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["simple_spread_v4", "simple_tag_v4", "simple_adversary_v3"])
+@pytest.mark.parametrize("options", [[], ["--central_critic", "--shared_weights"]])
+def test_the_particle_tasks_run(task, options, tmp_path):
+    flags = [f"--env=mpe2.{task}", "--steps=50", "--eval_episodes=1", f"--run_dir={tmp_path}"]
+    main("multi_ppo", [*flags, *SMALL, *options])
+    main("evaluate", [f"--run_dir={tmp_path}", "--episodes=1", f"--video={tmp_path}/play.mp4"])
+    assert (tmp_path / "export" / "agent_0" / "policy.tflite").exists()
+
+
+@pytest.mark.parametrize(
+    ("app", "env", "cause"),
+    [
+        ("multi_ppo", "CartPole-v1", "has one agent. Use ppo."),
+        ("multi_dqn", "CartPole-v1", "has one agent. Use dqn."),
+        ("ppo", "mpe2.simple_spread_v4", "is for a team. Use multi_ppo."),
+        ("rainbow", "tests.toy_team", "is for a team. Use multi_dqn."),
+        ("multi_ppo", "mpe2.simple_spred_v4", "Did you mean mpe2.simple_spread_v4?"),
+        ("multi_ppo", "tests.toys", "has no parallel_env"),
+    ],
+)
+def test_the_wrong_app_names_the_right_one(app, env, cause, capsys, tmp_path):
+    with pytest.raises(SystemExit):
+        main(app, [f"--env={env}", f"--run_dir={tmp_path}/run"])
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_what_cannot_work_is_refused():
+    with pytest.raises(tfrl.UsageError, match="turn-based"):
+        tfrl.MultiPPO(simple_spread_v4.env())
+    with pytest.raises(tfrl.UsageError, match="use multi_ppo"):
+        tfrl.MultiDQN(parallel_env(mixed=True))
+    team = tiny(parallel_env(), tfrl.MultiPPO)
+    with pytest.raises(tfrl.UsageError, match="has no agent c"):
+        team.act({"c": np.zeros(2)})
+    with pytest.raises(tfrl.UsageError, match="The policy was made for a acting in"):
+        tfrl.evaluate(team, counters())

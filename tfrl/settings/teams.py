@@ -1,0 +1,65 @@
+"""The settings of the teams."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tfrl.errors import UsageError
+from tfrl.settings.agent import OffPolicySettings, Presets
+from tfrl.settings.fields import inherited, setting
+from tfrl.settings.on_policy import PPOSettings
+from tfrl.settings.value_based import QRDQNSettings
+
+_MPE = {"gamma": 0.95, "eval_every": 50_000, "eval_episodes": 100, "checkpoint_every": 100_000}
+
+
+@dataclass(frozen=True)
+class MultiDQNSettings(QRDQNSettings):
+    app = "multi_dqn"
+    is_team = True
+    counterpart = "dqn"
+    presets: ClassVar[Presets] = {}
+    family_presets: ClassVar[Presets] = {
+        "mpe": {
+            **_MPE,
+            "steps": 500_000,
+            "hidden": (64, 64),
+            "train_every": 100,
+            "updates_per_step": 0.25,
+            "learning_rate_decay": 0.9,
+            "double": True,
+            "n_step": 3,
+            "replay_capacity": 50_000,
+        }
+    }
+
+    epsilon_steps: int | None = setting(
+        None, "Steps over which epsilon falls. By default, half of the run's.", at_least=1
+    )
+    epsilon_final: float | None = inherited(OffPolicySettings, "epsilon_final", 0.05)
+    distributional: bool = setting(True, "Each agent is a QR-DQN. Without it, a plain DQN.")
+
+    def check(self) -> None:
+        super().check()
+        if self.hindsight:
+            raise UsageError("multi_dqn takes no hindsight: PettingZoo has no compute_reward.")
+
+
+@dataclass(frozen=True)
+class MultiPPOSettings(PPOSettings):
+    app = "multi_ppo"
+    is_team = True
+    counterpart = "ppo"
+    family_presets: ClassVar[Presets] = {
+        "mpe": {
+            **_MPE,
+            "steps": 1_000_000,
+            "batch_size": 256,
+            "learning_rate": 7e-4,
+            "entropy_bonus": 0.01,
+        }
+    }
+
+    central_critic: bool = setting(False, "Each critic sees every agent's observation.")
+    shared_weights: bool = setting(
+        False, "Agents with the same spaces share one actor, critic and observation filter."
+    )
