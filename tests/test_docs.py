@@ -17,7 +17,11 @@ def examples(page):
 
 
 @pytest.mark.parametrize(
-    "pages", [("docs/training.md", "docs/export.md"), ("docs/networks.md", "docs/replay.md")]
+    "pages",
+    [
+        ("docs/training.md", "docs/export.md", "docs/teams.md"),
+        ("docs/networks.md", "docs/replay.md"),
+    ],
 )
 def test_the_examples_run(pages, tmp_path):
     code = "\n".join(example for page in pages for example in examples(page))

@@ -6,7 +6,8 @@ Those in formats/1 were written by:
         --warmup_steps=20 --train_every=10 --replay_capacity=32 --sampler=prioritized \\
         --normalize_obs --eval_episodes=1 --compile=graph
 
-with Pendulum-v1, or CartPole-v1 for discrete actions. Where an app has them, it was also given
+with Pendulum-v1, CartPole-v1 for discrete actions, or mpe2.simple_spread_v4 for a team. An app got
+only the flags that it has, of those and of --rollout_steps=20 --epochs=1 --activation=relu
 --updates_per_step=1 --atoms=3 --quantiles=3 --meta_steps=8 --model_steps=30 --codes=2 and
 --code_size=1. The buffer holds one truncated episode with the observations 0 to 3, the rewards 1,
 10 and 100, and the priorities 1, 2 and 4.
@@ -37,6 +38,7 @@ def act_by_hand(checkpoint, observation):
             return np.frombuffer(archive.read(node["$array"]), node["dtype"]).reshape(node["shape"])
 
         agent = json.loads(archive.read("state.json"), object_hook=read)["agent"]
+    agent = agent.get("learners", [agent])[0]
     moments, network = agent["encoder"]["normalizer"], agent.get("actor") or agent["q_network"]
     scaled = (observation - moments["mean"]) / np.sqrt(moments["squares"] / moments["count"])
 
@@ -53,20 +55,26 @@ def act_by_hand(checkpoint, observation):
 def actions_of(app, outputs):
     if app in ("ddpg", "td3", "sac"):
         return 2 * np.tanh(outputs[:, :1])
+    if app in ("a2c", "ppo"):
+        return 2 * outputs.clip(-1, 1)
     if "rainbow" in app:
         return (np.exp(outputs) @ [-1, 0, 1] / np.exp(outputs).sum(2)).argmax(1)
-    return outputs.reshape(len(outputs), 2, -1).mean(2).argmax(1)
+    return outputs.reshape(len(outputs), 5 if "multi" in app else 2, -1).mean(2).argmax(1)
+
+
+def first_learner(folder):
+    return next(iter(tfrl.load(folder).players.values()))
 
 
 @pytest.mark.parametrize("app", AGENTS)
 def test_a_stored_run_acts_and_resumes(app, tmp_path):
     folder = shutil.copytree(FIRST / app, tmp_path / app)
-    agent = tfrl.load(folder)
+    agent = first_learner(folder)
     observations = agent.sample.observations()["observation"]
     outputs = act_by_hand(folder / "checkpoints" / "step-000000000050.zip", observations)
     np.testing.assert_allclose(agent.act(observations), actions_of(app, outputs), atol=1e-5)
     main(app, [f"--run_dir={folder}", "--resume", "--steps=60", "--noexport"])
-    assert int(tfrl.load(folder).updates) == 40
+    assert int(first_learner(folder).updates) == {"a2c": 3, "ppo": 15, "multi_ppo": 15}.get(app, 40)
     assert [row["step"] for row in rows(folder / "eval.csv")] == ["50", "60"]
 
 

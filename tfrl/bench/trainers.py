@@ -14,6 +14,7 @@ PEERS = {"sb3": "stable_baselines3", "sbx": "sbx"}
 WARMUP_STEPS = 1_000
 _ENDLESS = 10**9
 _TAU, _NOISE, _EPSILON, _TARGET_EVERY = 0.005, 0.1, 0.05, 250
+_EPOCHS = 10
 _SHARED = {"learning_rate": 3e-4, "gamma": 0.99, "seed": 0}
 # These undo what a family's preset would add to the algorithm that the peers have.
 _OURS: dict[str, dict[str, Any]] = {
@@ -22,6 +23,13 @@ _OURS: dict[str, dict[str, Any]] = {
         "noise_scale": _NOISE,
         "critic_layer_norm": False,
         "normalize_obs": False,
+    },
+    "ppo": {
+        "epochs": _EPOCHS,
+        "normalize_obs": False,
+        "normalize_rewards": False,
+        "learning_rate_decay": 0.0,
+        "initial_std": 1.0,
     },
     "dqn": {
         "epsilon": _EPSILON,
@@ -48,14 +56,17 @@ def train_forever(
     if library in PEERS:
         _peer(library, env, settings, capacity).learn(_ENDLESS)
         return
+    schedule = {
+        "train_every": settings.train_every,
+        "updates_per_call": settings.updates_per_call or settings.train_every,
+        "warmup_steps": WARMUP_STEPS,
+        "replay_capacity": capacity,
+    }
     agent = AGENTS[settings.app].agent_class()(
         env,
         hidden=settings.hidden,
         batch_size=settings.batch_size,
-        train_every=settings.train_every,
-        updates_per_call=settings.updates_per_call or settings.train_every,
-        warmup_steps=WARMUP_STEPS,
-        replay_capacity=capacity,
+        **({"rollout_steps": settings.train_every} if settings.app == "ppo" else schedule),
         **_SHARED,
         **_OURS[settings.app],
         **_VARIANTS[library],
@@ -75,15 +86,23 @@ def _peer(library: str, env: gym.Env, settings: TrainBenchSettings, capacity: in
     if is_cnn and library == "sb3":  # its first dense layer is the extractor's
         first, *rest = settings.hidden
         network = {"net_arch": rest, "features_extractor_kwargs": {"features_dim": first}}
-    if settings.app == "dqn":
-        own: dict[str, Any] = {
+    own: dict[str, Any] = {
+        "train_freq": settings.train_every,
+        "gradient_steps": updates,
+        "learning_starts": WARMUP_STEPS,
+        "buffer_size": capacity,
+    }
+    if settings.app == "ppo":
+        own = {"n_steps": settings.train_every, "n_epochs": _EPOCHS}
+    elif settings.app == "dqn":
+        own |= {
             "exploration_initial_eps": _EPSILON,
             "exploration_final_eps": _EPSILON,
             "target_update_interval": _TARGET_EVERY * settings.train_every // updates,
         }
     else:
         zeros = np.zeros(env.action_space.shape or ())
-        own = {"tau": _TAU, "action_noise": NormalActionNoise(zeros, zeros + _NOISE)}
+        own |= {"tau": _TAU, "action_noise": NormalActionNoise(zeros, zeros + _NOISE)}
         if library == "sbx":
             own["qf_learning_rate"] = _SHARED["learning_rate"]
     return getattr(importlib.import_module(PEERS[library]), settings.app.upper())(
@@ -91,10 +110,6 @@ def _peer(library: str, env: gym.Env, settings: TrainBenchSettings, capacity: in
         env,
         policy_kwargs=network,
         batch_size=settings.batch_size,
-        train_freq=settings.train_every,
-        gradient_steps=updates,
-        learning_starts=WARMUP_STEPS,
-        buffer_size=capacity,
         device="cpu",
         **_SHARED,
         **own,

@@ -46,14 +46,16 @@ class ReplayBenchSettings(BenchSettings):
 @dataclass(frozen=True)
 class TrainBenchSettings(BenchSettings):
     rounds: int = inherited(BenchSettings, "rounds", 21)
-    app: Literal["ddpg", "dqn"] = setting("ddpg", "The algorithm.")
+    app: Literal["ddpg", "dqn", "ppo"] = setting("ddpg", "The algorithm.")
     env: str = setting("HalfCheetah-v4", "A Gymnasium id.")
     libraries: tuple[Library, ...] = setting(
         ("tfrl", "tfrl_eager", "sb3", "sbx"), "What to time. The first is compared with the rest."
     )
     hidden: tuple[int, ...] = setting((256, 256), "Units in each hidden layer.", at_least=1)
     batch_size: int = setting(256, "Rows in an update.", at_least=1)
-    train_every: int = setting(50, "Steps between learning calls.", at_least=1)
+    train_every: int = setting(
+        50, "Steps between learning calls. For ppo, the rollout, which gets 10 epochs.", at_least=1
+    )
     updates_per_call: int | None = setting(
         None, "Updates in a learning call. By default, one for each step.", at_least=1
     )
