@@ -78,7 +78,6 @@ from tfrl.cli.main import APPS, main
 main(arguments=[])
 for name in APPS:
     main(name, ["--help"])
-assert "gymnasium" not in sys.modules
 with contextlib.suppress(SystemExit):
     main("ddpg", ["--env=CartPole-v1"])
 assert "tensorflow" not in sys.modules

@@ -1,12 +1,18 @@
 """Reinforcement learning on TensorFlow 2 and Keras 3.
 
-Names load on first use, so that `import tfrl` does not import TensorFlow.
+Names load on first use, so that `import tfrl` does not import TensorFlow. It registers the mazes
+with Gymnasium.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
+
 if TYPE_CHECKING:
+    from tfrl.agents.dagger import DAgger
+    from tfrl.agents.pi_iw import PiIW
+    from tfrl.agents.alphazero import AlphaZero
     from tfrl.agents.a2c import A2C
     from tfrl.agents.ddpg import DDPG
     from tfrl.agents.dqn import DQN
@@ -36,6 +42,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "DAgger",
+    "PiIW",
+    "AlphaZero",
     "A2C",
     "DDPG",
     "DQN",
@@ -72,12 +81,15 @@ __all__ = [
 
 _HOMES = {
     "agents.a2c": ("A2C",),
+    "agents.alphazero": ("AlphaZero",),
+    "agents.dagger": ("DAgger",),
     "agents.ddpg": ("DDPG",),
     "agents.dqn": ("DQN",),
     "agents.imagined_dqn": ("ImaginedDQN",),
     "agents.meta_rainbow": ("MetaRainbow",),
     "agents.multi_dqn": ("MultiDQN",),
     "agents.multi_ppo": ("MultiPPO",),
+    "agents.pi_iw": ("PiIW",),
     "agents.ppo": ("PPO",),
     "agents.qr_dqn": ("QRDQN",),
     "agents.rainbow": ("Rainbow",),
@@ -97,6 +109,15 @@ _HOMES = {
     "run.exporting": ("export",),
     "run.training": ("train",),
 }
+
+for _version in range(4):
+    gymnasium.register(
+        f"tfrl/KeyDoor-v{_version}",
+        "tfrl.envs.mazes:KeyDoor",
+        max_episode_steps=200,
+        kwargs={"version": _version},
+    )
+gymnasium.register("tfrl/Corridor-v0", "tfrl.envs.mazes:Corridor", max_episode_steps=200)
 
 if not TYPE_CHECKING:
 

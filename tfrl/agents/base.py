@@ -2,7 +2,7 @@
 
 import abc
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import keras
@@ -49,6 +49,8 @@ class Agent(Stateful, abc.ABC):
     """The agent's columns in progress.csv."""
     held_out_states: ClassVar[int] = 0
     """How many states of random play a run keeps for `assess`."""
+    plans: ClassVar[bool] = False
+    """Whether it takes its steps from a search tree, and so needs that collector."""
     saved: ClassVar[tuple[str, ...]] = ("steps", "horizon", "latest")
     policy: Acting
     mode: Any
@@ -126,6 +128,9 @@ class Agent(Stateful, abc.ABC):
     def images(self) -> dict[str, np.ndarray]:
         """Pictures for TensorBoard, grey or in colour, with values in [0, 1]."""
         return {}
+
+    def meet_expert(self, open_expert: Callable[[Any], Callable[[Leaves], np.ndarray]]) -> None:
+        """Is given a way to open a teacher, before it trains."""
 
     def borrowed(self) -> dict[str, str]:
         """The saved attributes that a new run takes from other runs, and where those are."""

@@ -117,15 +117,15 @@ class Learner(Agent):
         return target
 
     def optimizer(
-        self, name: str, network: Any, learning_rate: float, epsilon: float | None = None
+        self, name: str, network: Any, learning_rate: float, epsilon: float | None = None, kind: Factory = keras.optimizers.Adam
     ) -> keras.Optimizer:
-        """The user's optimizer of this name, or else Adam, built for the network."""
+        """The user's optimizer of this name, or else one of this kind, built for the network."""
         if name in self.factories:
             return build_optimizer(name, self.factories[name], network)
-        adam = keras.optimizers.Adam(learning_rate, epsilon=epsilon or self.settings.adam_epsilon)
-        adam.build(network.trainable_variables)
-        self._first_rates.append((adam, learning_rate))
-        return adam
+        made = kind(learning_rate, epsilon=epsilon or self.settings.adam_epsilon)
+        made.build(network.trainable_variables)
+        self._first_rates.append((made, learning_rate))
+        return made
 
     def descend(
         self, tape: tf.GradientTape, loss: tf.Tensor, network: Any, optimizer: keras.Optimizer

@@ -22,7 +22,7 @@ from tfrl.files import as_path, read_json
 from tfrl.run.directory import RunDirectory
 from tfrl.run.evaluation import play
 from tfrl.run.events import Evaluation
-from tfrl.run.exported import DESCRIPTION, DESCRIPTION_FORMAT, FILES, ExportedPolicy
+from tfrl.run.exported import DESCRIPTION, DESCRIPTION_FORMAT, open_export
 from tfrl.settings.run import EnvSettings
 from tfrl.settings.tools import EvaluateSettings
 from tfrl.spaces.observations import Leaves, ObservationLayout
@@ -43,25 +43,17 @@ def run(app: str, given: dict[str, Any]) -> None:
 
 
 def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, Any]) -> Evaluation:
-    if (path / DESCRIPTION).is_file():  # the export folder itself
-        if "folders" in (team := read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)):
-            return _evaluate_team(path, team, settings, given)
-        path = _first_policy_in(path)
-    policy = ExportedPolicy(path)
-    described = path.absolute().parent / DESCRIPTION
-    task = Task.from_json(read_json(described, DESCRIPTION_FORMAT)) if described.is_file() else None
+    if (path / DESCRIPTION).is_file():
+        described = read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)
+        if "folders" in described:
+            return _evaluate_team(path, described, settings, given)
+    policy, task = open_export(path)
     saved = task.env if task else EnvSettings()
     with _environment(_env_settings(saved, given), settings.video) as env:
         if task_of(env).roster:
             raise UsageError("A team plays together. Give --policy the folder that holds them all.")
-        if task:
-            task.check_fits(task_of(env))
-        layout = ObservationLayout(env.observation_space)
-        policy.check_fits(layout)
-        if (shape := policy.act(layout.zeros(1)).shape[1:]) != env.action_space.shape:
-            raise UsageError(f"{path} gives actions of shape {shape}, not {env.action_space}.")
-        result = play(policy.act, LocalGroup([env]), settings.episodes, settings.seed)
-    return result
+        policy.check_fits_task(task_of(env), task)
+        return play(policy.act, LocalGroup([env]), settings.episodes, settings.seed)
 
 
 def _evaluate_team(
@@ -70,7 +62,7 @@ def _evaluate_team(
     task = Task.from_json(described)
     roster = Roster.from_json(described["agents"])
     folders = [path / Path(described["folders"][name]).name for name in roster.names]
-    policies = [ExportedPolicy(_first_policy_in(folder)) for folder in folders]
+    policies = [open_export(folder)[0] for folder in folders]
 
     def act(obs: Leaves) -> np.ndarray:
         return roster.joined([x.act(roster.observation_of(n, obs)) for n, x in enumerate(policies)])
@@ -78,11 +70,6 @@ def _evaluate_team(
     with _environment(_env_settings(task.env, given), settings.video) as env:
         task.check_fits(task_of(env))
         return play(act, as_group(env, for_evaluation=True), settings.episodes, settings.seed)
-
-
-def _first_policy_in(folder: Path) -> Path:
-    listed = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT)["files"]
-    return next((folder / name for name in FILES.values() if name in listed), folder)
 
 
 @contextlib.contextmanager

@@ -82,6 +82,11 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
         return given
     saved = RunDirectory(settings.run_dir).saved_settings(kind.app, settings.resume)
     require_modules_again(EnvSettings.picked_from(saved), given)
+    if saved.get("expert") and not given.get("expert"):  # a SavedModel is a program
+        raise UsageError(
+            "tfrl opens no expert just because a saved run names it. If you trust this one, give "
+            f"it again: --expert={saved['expert']}"
+        )
     before, now = (
         {**each, "env": bare_id(each["env"])} if "env" in each else each for each in (saved, given)
     )

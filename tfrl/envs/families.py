@@ -12,6 +12,7 @@ _FAMILIES = {
     "ale_py": "atari",
     "minatar": "minatar",
     "mpe2": "mpe",
+    "tfrl.envs.mazes": "maze",
 }
 
 

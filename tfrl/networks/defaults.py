@@ -48,6 +48,14 @@ def orthogonal_network(
     return keras.Model(inputs, last(x))
 
 
+def glorot_network(features: FeatureShape, outputs: int, settings: AgentSettings) -> keras.Model:
+    """With Keras's own starting weights, as the planners' paper has."""
+    inputs, x = inputs_and_vector(features, settings)
+    for units in settings.hidden:
+        x = keras.layers.Dense(units, "relu")(x)
+    return keras.Model(inputs, keras.layers.Dense(outputs)(x))
+
+
 def action_value_network(
     features: FeatureShape, action_size: int, settings: AgentSettings, layer_norm: bool
 ) -> keras.Model:

@@ -22,7 +22,7 @@ from tfrl.spaces import array_ops
 Function = Callable[[np.ndarray], np.ndarray]
 
 # Past this, copying the weights after each learning call costs more than acting from them saves.
-_MOST_WEIGHTS_WITH_IMAGES = 600_000
+_MOST_WEIGHTS_WITH_IMAGES = 700_000
 _ZERO = np.array(0, np.float32)
 _ACTIVATIONS: dict[Any, Function] = {
     keras.activations.linear: np.asarray,
@@ -46,6 +46,7 @@ class HostCopy:
         pairs = zip(self._variables, parts, strict=True)
         self._views = {id(variable): part.reshape(variable.shape) for variable, part in pairs}
         self._steps = self._steps_of(network)
+        self._last_steps = len(self._steps_of(network.layers[-1]))
 
     @classmethod
     def of(cls, network: keras.Model, features: Any) -> Self | None:
@@ -71,6 +72,11 @@ class HostCopy:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return _through(self._steps, x)
+
+    def with_last_input(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs, and what the last layer was given."""
+        hidden = _through(self._steps[: -self._last_steps], x)
+        return _through(self._steps[-self._last_steps :], hidden), hidden
 
     def _steps_of(self, layer: Any) -> list[Function]:
         if not isinstance(layer, keras.Layer) or layer.compute_dtype != "float32":

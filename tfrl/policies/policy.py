@@ -54,7 +54,7 @@ class Policy:
         self._names = list(examples)
         # Under a debugger the model itself acts, so that a breakpoint in it is met.
         features = encoder(array_ops, examples)
-        self._copy = None if mode == "eager" else HostCopy.of(network, features)
+        self.host_copy = None if mode == "eager" else HostCopy.of(network, features)
         self._read_weights = Compiled(self.weights, "graph")
         self._forward = Compiled(self._outputs_in_order, mode)
         self._noise_size = noise_size(all_layers(network))
@@ -62,7 +62,7 @@ class Policy:
 
     @property
     def acts_on_host(self) -> bool:
-        return self._copy is not None
+        return self.host_copy is not None
 
     @property
     def traces(self) -> int:
@@ -77,8 +77,8 @@ class Policy:
         return self.actions.to_env(tf, self.head(tf, self._outputs(obs)))
 
     def outputs(self, obs: Leaves) -> np.ndarray:
-        if self._copy is not None:
-            return self._copy(self.encoder(array_ops, obs))
+        if self.host_copy is not None:
+            return self.host_copy(self.encoder(array_ops, obs))
         self.encoder.publish()
         return self._forward(*(obs[name] for name in self._names)).numpy()
 
@@ -87,7 +87,7 @@ class Policy:
         if not self._noise_size:
             return self.outputs(obs)
         normals = generator.standard_normal(self._noise_size, np.float32)
-        if self._copy is not None:
+        if self.host_copy is not None:
             with noise_from(array_ops, lambda: normals):
                 return self.outputs(obs)
         self.encoder.publish()
@@ -105,17 +105,17 @@ class Policy:
 
     def weights(self) -> tf.Tensor:
         """What a learning call must return, for `load`, to keep acting up to date."""
-        return tf.zeros([0]) if self._copy is None else self._copy.weights()
+        return tf.zeros([0]) if self.host_copy is None else self.host_copy.weights()
 
     def load(self, weights: np.ndarray) -> None:
-        if self._copy is not None:
-            self._copy.load(weights)
+        if self.host_copy is not None:
+            self.host_copy.load(weights)
 
     def refresh(self) -> None:
         """Catches up with weights that were changed in any other way."""
         self.encoder.publish()
-        if self._copy is not None:
-            self._copy.load(to_host(self._read_weights()))
+        if self.host_copy is not None:
+            self.host_copy.load(to_host(self._read_weights()))
 
     def _outputs(self, obs: Mapping[str, Any]) -> tf.Tensor:
         return tf.cast(self.network(self.encoder(tf, obs), training=False), tf.float32)

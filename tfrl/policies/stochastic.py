@@ -157,6 +157,10 @@ def distribution_for(actions: Actions, settings: OnPolicySettings) -> Distributi
                 "unbounded. Give the Box a finite low and high, or use distribution=gaussian."
             )
         return Beta(actions.size)
+    return discrete_distribution(actions)
+
+
+def discrete_distribution(actions: Actions) -> Distribution:
     if isinstance(actions, MultiDiscreteActions):
         return MultiCategorical(actions.counts)
     return (Bernoulli if isinstance(actions, BinaryActions) else Categorical)(actions.size)

@@ -1,6 +1,8 @@
-"""Lets an agent take one step in every copy of its environment."""
+"""A collector plays one turn of the training loop. This file has the base, and the usual one."""
 
-from typing import Any
+import abc
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from tfrl.agents.base import Agent
 from tfrl.envs.episodes import SUCCESS
@@ -16,17 +18,26 @@ from tfrl.spaces.observations import Leaves
 from tfrl.state import Stateful
 
 
-class VectorCollector(Stateful):
-    saved = ("step", "episodes", "returns", "lengths", "environment", "records")
+class Collector(Stateful, abc.ABC):
+    saved: ClassVar[tuple[str, ...]] = ("step", "episodes", "returns", "lengths", "environment")
 
     def __init__(self, agent: Agent, envs: EnvGroup) -> None:
         self._agent, self._envs = agent, envs
         self.step = self.episodes = 0
         self.returns, self.lengths = [0.0] * envs.size, [0] * envs.size
         self.environment = task_of(envs).env.as_json()
-        self.records: list[Any] = []
-        self._obs: Leaves = {}
         self._frame_skip = frame_skip(envs)
+
+    @abc.abstractmethod
+    def start(self) -> None: ...
+
+    @abc.abstractmethod
+    def resume(self, how: str) -> None:
+        """Comes back to the episodes under way. `how` is the run's `resume_episode`."""
+
+    @abc.abstractmethod
+    def collect(self) -> list[Episode]:
+        """One turn of the loop. Returns the episodes that ended in it."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -35,29 +46,62 @@ class VectorCollector(Stateful):
         returns = [f"return_{name}" for name in roster.names] if roster else []
         return (*["frames"] * bool(self._frame_skip), *returns, *self._agent.metrics)
 
+    def begin(self, envs: list[int]) -> None:
+        for number in envs:
+            self.returns[number], self.lengths[number] = 0.0, 0
+        self._agent.begin_episodes(envs)
+
+    def finished(self, number: int, details: Mapping[str, float]) -> Episode:
+        self.episodes += 1
+        return Episode(
+            self.step,
+            self.episodes,
+            self.returns[number],
+            self.lengths[number],
+            dict(self._agent.latest),
+            self._frame_skip and self._frame_skip * self.step,
+            {name: value for name, value in details.items() if name != SUCCESS},
+        )
+
+    def refuse_another_environment(self) -> None:
+        refuse_changes(EnvSettings, self.environment, task_of(self._envs).env.as_json())
+
+    def warn_of_restart(self, reason: str | None) -> None:
+        warn(
+            f"The episode under way cannot go on, because {reason}. A new one begins, so this run "
+            "will differ from one that was never stopped."
+        )
+
+
+class VectorCollector(Collector):
+    """A turn is one step in every copy of the environment."""
+
+    saved = ("records",)
+
+    def __init__(self, agent: Agent, envs: EnvGroup) -> None:
+        super().__init__(agent, envs)
+        self.records: list[Any] = []
+        self._obs: Leaves = {}
+
     def before_capture(self) -> None:
         self.records = self._envs.record()
 
     def start(self) -> None:
         # An agent that trains a second time meets new episodes.
-        self._obs = self._envs.start(
-            derive_seed(self._agent.settings.seed, "envs", self._agent.steps)
-        )
+        seed = derive_seed(self._agent.settings.seed, "envs", self._agent.steps)
+        self._obs = self._envs.start(seed)
         check_observations(self._obs, self.step)
-        self._begin(list(range(self._envs.size)))
+        self.begin(list(range(self._envs.size)))
 
-    def resume(self, replay: bool) -> None:
-        refuse_changes(EnvSettings, self.environment, task_of(self._envs).env.as_json())
+    def resume(self, how: str) -> None:
+        self.refuse_another_environment()
+        replay = how == "replay" or (how == "auto" and task_of(self._envs).family is not None)
         self._obs, problems = self._envs.resume(self.records, replay)
         if restarted := [number for number, problem in enumerate(problems) if problem]:
-            warn(
-                f"The episode under way cannot go on, because {problems[restarted[0]]}. A new one "
-                "begins, so this run will differ from one that was never stopped."
-            )
-            self._begin(restarted)
+            self.warn_of_restart(problems[restarted[0]])
+            self.begin(restarted)
 
     def collect(self) -> list[Episode]:
-        """One turn of the loop. Returns the episodes that ended in it."""
         agent, obs = self._agent, self._obs
         agent.see(obs)
         choice = agent.explore(obs)
@@ -71,19 +115,6 @@ class VectorCollector(Stateful):
             self.lengths[number] += 1
         episodes = []
         for number in outcome.ended:
-            self.episodes += 1
-            total, length = self.returns[number], self.lengths[number]
-            details = {k: v for k, v in (outcome.details[number] or {}).items() if k != SUCCESS}
-            frames = self._frame_skip and self._frame_skip * self.step
-            episodes.append(
-                Episode(
-                    self.step, self.episodes, total, length, dict(agent.latest), frames, details
-                )
-            )
-            self._begin([number])
+            episodes.append(self.finished(number, outcome.details[number] or {}))
+            self.begin([number])
         return episodes
-
-    def _begin(self, envs: list[int]) -> None:
-        for number in envs:
-            self.returns[number], self.lengths[number] = 0.0, 0
-        self._agent.begin_episodes(envs)

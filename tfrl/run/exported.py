@@ -7,8 +7,10 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from tfrl.errors import StorageError, UsageError
+from tfrl.files import read_json
 from tfrl.machine import native_output_hidden
 from tfrl.spaces.observations import Leaves, ObservationLayout
+from tfrl.spaces.task import Task
 
 SIGNATURE = "serving_default"
 OUTPUT = "action"
@@ -39,6 +41,19 @@ class ExportedPolicy:
                 f"{self.path} takes {self._inputs}, and the environment gives {given}."
             )
 
+    def check_fits_task(self, task: Task, described: Task | None) -> None:
+        """By the policy.json that came with it, if one did, and by its own inputs and output."""
+        if described:
+            described.check_fits(task)
+        layout = ObservationLayout(task.observation_space)
+        self.check_fits(layout)
+        action, space = self.act(layout.zeros(1)), task.action_space
+        is_float = np.dtype(space.dtype).kind == "f"
+        if action.shape[1:] != space.shape or (action.dtype.kind == "f") != is_float:
+            raise UsageError(
+                f"{self.path} gives {action.dtype} actions of shape {action.shape[1:]}, not {space}."
+            )
+
     def act(self, obs: Leaves) -> np.ndarray:
         return np.asarray(self._signature(**obs)[OUTPUT])
 
@@ -58,3 +73,14 @@ class ExportedPolicy:
         self._signature = self._model.signatures[SIGNATURE]
         specs = self._signature.structured_input_signature[1].items()
         return {name: (spec.dtype.name, tuple(spec.shape[1:])) for name, spec in specs}
+
+
+def open_export(path: Path) -> tuple[ExportedPolicy, Task | None]:
+    """The policy at `path`, or the first in that export folder, and its task if that is known."""
+    if (path / DESCRIPTION).is_file():
+        if "files" not in (described := read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)):
+            raise UsageError(f"{path} holds a team. Name the folder of one of its agents.")
+        path = next((path / name for name in FILES.values() if name in described["files"]), path)
+    beside = path.absolute().parent / DESCRIPTION
+    task = Task.from_json(read_json(beside, DESCRIPTION_FORMAT)) if beside.is_file() else None
+    return ExportedPolicy(path), task

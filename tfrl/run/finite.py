@@ -17,10 +17,14 @@ def check_observations(obs: Leaves, step: int, stage: str = "") -> None:
             raise _not_finite(name, bad[0], step, stage)
 
 
+def check_reward(reward: float, step: int, stage: str = "") -> None:
+    if not math.isfinite(reward):
+        raise _not_finite("reward", reward, step, stage)
+
+
 def check_step(outcome: Step, step: int, stage: str = "") -> None:
     for reward in outcome.reward:
-        if not math.isfinite(reward):
-            raise _not_finite("reward", reward, step, stage)
+        check_reward(reward, step, stage)
     check_observations(outcome.next_obs, step, stage)
     if outcome.ended:
         check_observations(outcome.obs, step, stage)

@@ -12,7 +12,8 @@ from tfrl.agents.base import Agent
 from tfrl.envs.group import EnvGroup
 from tfrl.envs.inspecting import task_of
 from tfrl.run.checkpoints import Checkpoints, borrow
-from tfrl.run.collector import VectorCollector
+from tfrl.run.collector import Collector, VectorCollector
+from tfrl.run.planning import PlannerCollector
 from tfrl.run.directory import RunDirectory
 from tfrl.run.evaluation import play, random_states
 from tfrl.run.events import Callback, Episode, Evaluation
@@ -57,7 +58,8 @@ class Loop(Stateful):
         self._signal = StopSignal()
         self._progress: Progress | None = None
         self._was_told_to_stop = False
-        self.collector = VectorCollector(agent, envs)
+        collector: Any = PlannerCollector if agent.plans else VectorCollector
+        self.collector: Collector = collector(agent, envs)
         title = f"{type(agent).__name__} on {agent.task.env.env or 'an environment'}"
         self.journal = directory and Journal(directory, title, self.collector.columns)
         self.seconds = 0.0
@@ -72,9 +74,7 @@ class Loop(Stateful):
             borrow(self._agent)
             self.collector.start()
             return False
-        how = self._settings.resume_episode
-        is_simulator = task_of(self._envs).family is not None
-        self.collector.resume(replay=how == "replay" or (how == "auto" and is_simulator))
+        self.collector.resume(self._settings.resume_episode)
         return True
 
     def run(self, config: Mapping[str, Any]) -> Evaluation | None:

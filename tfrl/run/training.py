@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,9 +15,12 @@ from tfrl.files import PathLike
 from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.run.events import Callback, Evaluation
+from tfrl.run.experts import open_expert
 from tfrl.run.exporting import export
 from tfrl.run.loop import Loop
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
+
+_WHEN_TO_LEARN = ("warmup_steps", "train_every", "rollout_steps")
 
 
 def train(
@@ -89,6 +93,7 @@ def run_training(
     )
     agent_settings = dataclasses.replace(agent.settings, compile=agent.mode)
     config = {**env_settings, **settings.as_json(), **agent_settings.as_json()}
+    agent.meet_expert(functools.partial(open_expert, agent.task))
     agent.start(envs, settings.steps)
     for each in (agent, *agent.players.values()):
         each.task = dataclasses.replace(each.task, env=EnvSettings.picked_from(config))
@@ -116,7 +121,6 @@ def run_training(
 def _run(loop: Loop, agent: Agent, config: Mapping[str, Any]) -> Evaluation | None:
     result = loop.run(config)
     if agent.metrics and not agent.latest:
-        is_on_policy = "rollout_steps" in agent.settings.names()
-        causes = "rollout_steps" if is_on_policy else "warmup_steps and train_every"
-        warn(f"The run ended before the agent's first update. See {causes}.")
+        causes = [name for name in _WHEN_TO_LEARN if name in agent.settings.names()]
+        warn(f"The run ended before the agent's first update. See {' and '.join(causes or ['steps'])}.")
     return result

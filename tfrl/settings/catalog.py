@@ -7,6 +7,7 @@ from tfrl.settings.agent import AgentSettings
 from tfrl.settings.continuous import DDPGSettings, SACSettings, TD3Settings
 from tfrl.settings.on_policy import A2CSettings, PPOSettings
 from tfrl.settings.replay_ac import ReplayActorCriticSettings
+from tfrl.settings.teachers import AlphaZeroSettings, DAggerSettings, PiIWSettings
 from tfrl.settings.teams import MultiDQNSettings, MultiPPOSettings
 from tfrl.settings.value_based import (
     DQNSettings,
@@ -47,5 +48,8 @@ AGENTS = {
         ),
         Entry("MultiDQN", MultiDQNSettings, "Train a DQN for each agent of a PettingZoo team."),
         Entry("MultiPPO", MultiPPOSettings, "Train a PPO for each agent of a PettingZoo team."),
+        Entry("DAgger", DAggerSettings, "Imitate an expert, in the states that the learner meets."),
+        Entry("PiIW", PiIWSettings, "Learn from policy-guided width search, with a simulator."),
+        Entry("AlphaZero", AlphaZeroSettings, "Learn from PUCT search, with a simulator."),
     ]
 }

@@ -41,6 +41,10 @@ class ContinuousActions:
         clipped = ops.minimum(ops.maximum(action, self._low), self._high)
         return ops.reshape(clipped, self._batch_shape)
 
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        scale = np.where(self._half_range > 0, self._half_range, 1)
+        return ((actions.reshape(len(actions), -1) - self._middle) / scale).astype(np.float32)
+
     def difference(self, first: np.ndarray, second: np.ndarray) -> float:
         """The largest difference of two batches of actions, as a share of the action range."""
         gaps = np.abs(first - second).reshape(len(first), -1)
@@ -60,6 +64,9 @@ class DiscreteActions:
     def to_env(self, ops: Ops, action: Array) -> Array:
         return action + self._start
 
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions - self._start
+
     def difference(self, first: np.ndarray, second: np.ndarray) -> float:
         """The share of two batches of actions that differ."""
         return float(np.mean(first != second))
@@ -78,6 +85,9 @@ class MultiDiscreteActions:
 
     def to_env(self, ops: Ops, action: Array) -> Array:
         return ops.reshape(action + self._start, self._batch_shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions.reshape(len(actions), -1) - self._start
 
     def difference(self, first: np.ndarray, second: np.ndarray) -> float:
         """The share of two batches of actions that differ in any part."""

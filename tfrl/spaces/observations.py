@@ -53,6 +53,7 @@ class ObservationLayout:
     """The arrays of an observation space. Dict keys are sorted, and floats are float32."""
 
     def __init__(self, space: spaces.Space[Any], prefix: str = "") -> None:
+        self._space = space
         self.leaves = [leaf._replace(name=prefix + leaf.name) for leaf in _leaves_of(space, ())]
         names = [leaf.name for leaf in self.leaves]
         if not names or len({name.lower() for name in names}) < len(names):
@@ -80,6 +81,19 @@ class ObservationLayout:
         if len(shape) == len(first.shape) + 1:
             return self.split(observation, shape[:1]), True
         return stack([self.split(observation)]), False
+
+    def joined(self, batch: Leaves, row: int) -> Any:
+        """One observation of a batch, in the form that its space gives."""
+        arrays = {leaf.path: batch[leaf.name][row].astype(leaf.space.dtype) for leaf in self.leaves}
+
+        def part(space: spaces.Space[Any], path: tuple[str | int, ...]) -> Any:
+            if isinstance(space, spaces.Dict):
+                return {key: part(inner, (*path, key)) for key, inner in space.items()}
+            if isinstance(space, spaces.Tuple):
+                return tuple(part(inner, (*path, n)) for n, inner in enumerate(space))
+            return arrays[path]
+
+        return part(self._space, ())
 
     def zeros(self, count: int) -> Leaves:
         return {leaf.name: np.zeros((count, *leaf.shape), leaf.dtype) for leaf in self.leaves}

@@ -1,0 +1,1 @@
+"""Planning with a simulator. Nothing here imports TensorFlow or knows of agents."""
