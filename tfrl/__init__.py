@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
-    from tfrl.agents.dagger import DAgger
-    from tfrl.agents.pi_iw import PiIW
-    from tfrl.agents.alphazero import AlphaZero
     from tfrl.agents.a2c import A2C
+    from tfrl.agents.alphazero import AlphaZero
+    from tfrl.agents.dagger import DAgger
     from tfrl.agents.ddpg import DDPG
     from tfrl.agents.dqn import DQN
     from tfrl.agents.imagined_dqn import ImaginedDQN
     from tfrl.agents.meta_rainbow import MetaRainbow
     from tfrl.agents.multi_dqn import MultiDQN
     from tfrl.agents.multi_ppo import MultiPPO
+    from tfrl.agents.pi_iw import PiIW
     from tfrl.agents.ppo import PPO
     from tfrl.agents.qr_dqn import QRDQN
     from tfrl.agents.rainbow import Rainbow
@@ -42,9 +42,6 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "DAgger",
-    "PiIW",
-    "AlphaZero",
     "A2C",
     "DDPG",
     "DQN",
@@ -52,7 +49,9 @@ __all__ = [
     "QRDQN",
     "SAC",
     "TD3",
+    "AlphaZero",
     "Batch",
+    "DAgger",
     "Episode",
     "Error",
     "Evaluation",
@@ -63,6 +62,7 @@ __all__ = [
     "MultiDQN",
     "MultiPPO",
     "NoisyDense",
+    "PiIW",
     "Prioritized",
     "Rainbow",
     "ReplayActorCritic",

@@ -62,7 +62,9 @@ class DAgger(Imitator):
         if not (copies := list(step.stepped)):
             return 0
         labels = {"action": self.actions.from_env(self.label(obs))}
-        rows = ({name: x[copies] for name, x in each.items()} for each in (obs, labels, step.next_obs))
+        rows = (
+            {name: x[copies] for name, x in each.items()} for each in (obs, labels, step.next_obs)
+        )
         self.experience.add(copies, *rows, ended=[copy in step.ended for copy in copies])  # type: ignore[misc]
         self.experience.episodes += len(step.ended)
         return len(step.ended) * self.settings.updates_per_call

@@ -37,7 +37,12 @@ class DataSet(Stateful):
         """Steps that wait for their episode's end."""
 
     def add(
-        self, copies: Sequence[int], obs: Leaves, labels: Leaves, next_obs: Leaves, ended: list[bool]
+        self,
+        copies: Sequence[int],
+        obs: Leaves,
+        labels: Leaves,
+        next_obs: Leaves,
+        ended: list[bool],
     ) -> None:
         """A row's `next_obs` tells the buffer that the next row continues it, which saves room."""
         schema, values = self.store.schema, {"obs": obs, "action": labels}

@@ -117,7 +117,12 @@ class Learner(Agent):
         return target
 
     def optimizer(
-        self, name: str, network: Any, learning_rate: float, epsilon: float | None = None, kind: Factory = keras.optimizers.Adam
+        self,
+        name: str,
+        network: Any,
+        learning_rate: float,
+        epsilon: float | None = None,
+        kind: Factory = keras.optimizers.Adam,
     ) -> keras.Optimizer:
         """The user's optimizer of this name, or else one of this kind, built for the network."""
         if name in self.factories:

@@ -25,7 +25,7 @@ from tfrl.run.events import Evaluation
 from tfrl.run.exported import DESCRIPTION, DESCRIPTION_FORMAT, open_export
 from tfrl.settings.run import EnvSettings
 from tfrl.settings.tools import EvaluateSettings
-from tfrl.spaces.observations import Leaves, ObservationLayout
+from tfrl.spaces.observations import Leaves
 from tfrl.spaces.task import Task
 from tfrl.spaces.team import Roster
 

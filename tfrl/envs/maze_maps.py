@@ -55,11 +55,15 @@ def read_map(path: PathLike) -> Map:
                     "D (door)."
                 )
             if piece in found:
-                raise UsageError(f"{where}: a second {_PIECES[piece]}, after line {found[piece][0]}.")
+                raise UsageError(
+                    f"{where}: a second {_PIECES[piece]}, after line {found[piece][0]}."
+                )
             if piece in _PIECES:
                 found[piece] = number, (row, column)
         if len(line) != len(lines[0][1]):
-            raise UsageError(f"{where}: {len(line)} cells, and the first row has {len(lines[0][1])}.")
+            raise UsageError(
+                f"{where}: {len(line)} cells, and the first row has {len(lines[0][1])}."
+            )
     if missing := [f"{name} ({piece})" for piece, name in _PIECES.items() if piece not in found]:
         raise UsageError(f"{path}, lines {filled[0]} to {filled[-1]}: there is no {missing[0]}.")
     walls = np.array([[letter == "#" for letter in line] for _, line in lines])

@@ -26,7 +26,9 @@ class _Maze(gym.Env):
         self.action_space = gym.spaces.Discrete(len(self.moves))
         self._floor = {(int(row), int(column)) for row, column in np.argwhere(~layout.walls)}
         # Pixel p shows cell p * cells // SIDE.
-        self._edges = [[-(-n * SIDE // cells) for n in range(cells + 1)] for cells in layout.walls.shape]
+        self._edges = [
+            [-(-n * SIDE // cells) for n in range(cells + 1)] for cells in layout.walls.shape
+        ]
         self._background = np.zeros((SIDE, SIDE, 3), np.uint8)
         for row, column in np.argwhere(layout.walls):
             self._background[self._pixels((row, column))] = _WALL

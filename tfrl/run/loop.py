@@ -10,14 +10,13 @@ import numpy as np
 
 from tfrl.agents.base import Agent
 from tfrl.envs.group import EnvGroup
-from tfrl.envs.inspecting import task_of
 from tfrl.run.checkpoints import Checkpoints, borrow
 from tfrl.run.collector import Collector, VectorCollector
-from tfrl.run.planning import PlannerCollector
 from tfrl.run.directory import RunDirectory
 from tfrl.run.evaluation import play, random_states
 from tfrl.run.events import Callback, Episode, Evaluation
 from tfrl.run.journal import Journal
+from tfrl.run.planning import PlannerCollector
 from tfrl.run.progress import Pace, Progress
 from tfrl.run.signals import StopSignal
 from tfrl.settings.run import RunSettings

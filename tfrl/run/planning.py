@@ -54,7 +54,9 @@ class PlannerCollector(Collector):
             for action in self.actions:
                 step = self._simulate(step.state, action)
             if all(np.array_equal(step.obs[name], x) for name, x in self.root_obs.items()):
-                self._tree = Tree(self._simulate, self._planner.guess, step._replace(terminal=False))
+                self._tree = Tree(
+                    self._simulate, self._planner.guess, step._replace(terminal=False)
+                )
                 self._tree.rebuild(self.nodes)
                 self._snapshots.restore(step.state[0])
                 return

@@ -31,7 +31,9 @@ class NoveltyTable:
         return bool(features & ~table[min(depth, len(table)) - 1])
 
 
-def rollout_iw(tree: Tree, budget: int, gamma: float, generator: np.random.Generator) -> list[float]:
+def rollout_iw(
+    tree: Tree, budget: int, gamma: float, generator: np.random.Generator
+) -> list[float]:
     """Adds up to `budget` nodes. Returns a policy that is even over the root's best actions.
 
     Nodes that were kept from an earlier search are not entered in the table, so the search looks

@@ -50,7 +50,9 @@ class DAggerSettings(ImitationSettings):
         None, "A run directory, an export folder, a SavedModel or a .tflite file.", may_change=True
     )
     random_episodes: int = setting(2, "Episodes of random actions at the start.", at_least=0)
-    updates_per_call: int = setting(10, "Updates after each episode.", at_least=1, at_most=1_000_000)
+    updates_per_call: int = setting(
+        10, "Updates after each episode.", at_least=1, at_most=1_000_000
+    )
 
 
 @dataclass(frozen=True)
