@@ -1,3 +1,4 @@
+import gc
 import os
 from unittest import mock
 
@@ -8,6 +9,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Tracing makes many small objects, and each full collection walks all of TensorFlow's.
+gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)

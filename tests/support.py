@@ -18,7 +18,7 @@ from tfrl.state import Rows, capture
 ROOT = Path(__file__).parent.parent
 TINY = {"hidden": (16,), "batch_size": 8, "warmup_steps": 20, "train_every": 10}
 TINY |= {"replay_capacity": 200, "updates_per_step": 1, "target_every": 4, "atoms": 11}
-TINY |= {"meta_steps": 24, "model_steps": 60, "model_freq": 3, "codes": 16, "code_size": 4}
+TINY |= {"meta_steps": 24, "model_steps": 100, "model_freq": 3, "codes": 16, "code_size": 4}
 TINY |= {"rollout_steps": 20, "epochs": 2}
 TINY |= {"compile": "graph"}  # XLA takes several times as long to compile as these tests to run
 TINY_FLAGS = ["--hidden=16", "--batch_size=8", "--warmup_steps=20", "--train_every=10"]

@@ -3,7 +3,9 @@
 import functools
 import itertools
 import json
+import shutil
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -43,15 +45,34 @@ def whole_state(agent):
     return flat_state({"agent": agent, "experience": agent.experience})
 
 
+class Twins(NamedTuple):
+    """An agent that trained with evaluations, and one that resumed its run halfway, with none."""
+
+    whole: object
+    resumed: object
+    folder: object
+    states: list
+    episodes: list
+    traced_at: list
+
+
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """One briefly trained agent of each kind, with its run, which no test may change."""
+    """Tracing takes seconds, so the checks share these. Only the last check changes them."""
 
     @functools.cache
     def of(app):
-        agent, folder = build(app), tmp_path_factory.mktemp(app)
-        train(agent, toy(app), STEPS, folder, export=True, eval_episodes=2, eval_every=30)
-        return agent, folder
+        whole, resumed = (build(app, sampler="prioritized", **STYLES["episodic"]) for _ in "ab")
+        folder, traced_at, update = tmp_path_factory.mktemp(app), [], learner(whole).update
+        learner(whole).update = lambda *args: traced_at.append(whole.steps) or update(*args)
+        run = {"export": True, "eval_episodes": 2, "eval_every": 30, "checkpoint_every": 85}
+        train(whole, toy(app), STEPS, folder / "whole", **run)
+        shutil.copytree(folder / "whole", folder / "resumed")
+        max((folder / "resumed" / "checkpoints").glob("step-*")).unlink()
+        train(resumed, toy(app), STEPS, folder / "resumed", resume=True, checkpoint_every=0)
+        episodes = [rows(folder / name / "progress.csv") for name in ("whole", "resumed")]
+        states = [whole_state(whole), whole_state(resumed)]
+        return Twins(whole, resumed, folder / "whole", states, episodes, traced_at)
 
     return of
 
@@ -75,50 +96,27 @@ def test_it_learns_a_toy_task(app):
         return result.mean_return / result.mean_length
 
     assert reward_a_step() < 0.7
-    train(agent, toy(app), 1000 if agent.settings.acts_in == "discrete" else 2500)
+    train(agent, toy(app), 1000 if "target_every" in agent.settings.names() else 2500)
     assert reward_a_step() > 0.85
 
 
-@every_replaying_learner
-@pytest.mark.parametrize(
-    ("sampler", "mode"),
-    [("uniform", "graph"), pytest.param("prioritized", "xla", marks=pytest.mark.slow)],
-)
-def test_many_updates_in_a_call_equal_the_same_one_by_one(app, sampler, mode):
-    together, apart = (build(app, sampler=sampler, compile=mode) for _ in range(2))
-    for agent in (together, apart):
-        train(agent, toy(app), 15)
-    before = weights(together.policy.network)
-    together.learn(6)
-    for _ in range(6):
-        apart.learn(1)
-    assert differences(whole_state(together), whole_state(apart)) == []
-    assert (before != weights(together.policy.network)).any()
+@every_agent
+def test_neither_resuming_nor_evaluating_changes_a_run(app, trained):
+    twins = trained(app)
+    assert differences(*twins.states) == []
+    assert twins.episodes[0] == twins.episodes[1]
 
 
 @every_agent
-def test_evaluation_and_checkpoints_change_nothing(app, trained):
-    agent = build(app)
-    train(agent, toy(app), STEPS)
-    assert differences(whole_state(agent), whole_state(trained(app)[0])) == []
-
-
-@every_agent
-def test_nothing_is_traced_again(app, monkeypatch):
-    episodic = {"train_every": "episode", "whole_episodes": True, "learning_rate_decay": 0.5}
-    agent = build(app, sampler="prioritized", epsilon=1, epsilon_final=0, **episodic)
-    traces, update = [], learner(agent).update
-    monkeypatch.setattr(
-        learner(agent), "update", lambda *args: traces.append(agent.steps) or update(*args)
-    )
-    train(agent, toy(app), STEPS)  # with episodes, and so learning calls, of many lengths
-    assert len(set(traces)) == 1
-    assert int(learner(agent).updates) > 15
+def test_nothing_is_traced_again(app, trained):
+    twins = trained(app)  # with episodes, and so learning calls, of many lengths
+    assert len(set(twins.traced_at)) == 1
+    assert int(learner(twins.whole).updates) > 15
 
 
 @every_agent
 def test_a_loaded_agent_acts_as_it_did(app, trained):
-    agent, folder = trained(app)
+    agent, _, folder, *_ = trained(app)
     loaded, observations = tfrl.load(folder), learner(agent).sample.observations()["observation"]
     assert type(loaded) is type(agent)
     assert differences(flat_state(loaded), flat_state(agent)) == []
@@ -142,9 +140,8 @@ def test_a_row_of_weight_zero_gives_no_gradient(app):
             reward=tf.where(is_first, change, batch.reward),
             weight=tf.where(is_first, 0.0, 1.0),
         )
-        for _ in range(2):
-            agent.update(*[batch] * (4 if app == "meta_rainbow" else 1))
-            agent.updates.assign_add(1)
+        agent.updates.assign(1)  # TD3's actor moves at every second update
+        agent.update(*[batch] * (4 if app == "meta_rainbow" else 1))
         return flat_state(agent)
 
     assert differences(after_updates(0.0), after_updates(9.0)) == []
@@ -164,25 +161,30 @@ STYLES = {
         "epsilon_final": 0.1,
         "updates_per_step": 0.25,
     },
-    "episodic": {"train_every": "episode", "whole_episodes": True, "learning_rate_decay": 0.5},
+    "episodic": {
+        "train_every": "episode",
+        "whole_episodes": True,
+        "learning_rate_decay": 0.5,
+        "epsilon": 1,
+        "epsilon_final": 0,
+    },
     "xla": {"compile": "xla"},
 }
-QUICK = [("prioritized", "future", "stacked"), ("buckets", None, "episodic")]
+QUICK = [
+    ("ddpg", "buckets", "future", "episodic"),
+    ("td3", "prioritized", None, "xla"),
+    ("meta_rainbow", "prioritized", "future", "stacked"),
+    ("ppo", "prioritized", None, "stacked"),
+]
 
 
 def resume_cases():
-    """Each agent meets every option in CI, and every combination of them under `slow`."""
     for values in itertools.product(*OPTIONS.values()):
-        is_quick = values[1:] in QUICK or values == ("ddpg", "prioritized", None, "xla")
-        if values[0] not in REPLAYING or AGENTS[values[0]].settings.is_team:
-            if values[1:3] != ("prioritized", None):
-                continue
-            is_quick = values[3] == "stacked"
-        case, marks = (
-            dict(zip(OPTIONS, values, strict=True)),
-            [] if is_quick else [pytest.mark.slow],
-        )
-        yield pytest.param(case, id="-".join(map(str, values)), marks=marks)
+        is_alone_with_replay = values[0] in REPLAYING and not AGENTS[values[0]].settings.is_team
+        if is_alone_with_replay or values[1:3] == ("prioritized", None):
+            marks = [] if values in QUICK else [pytest.mark.slow]
+            case = dict(zip(OPTIONS, values, strict=True))
+            yield pytest.param(case, id="-".join(map(str, values)), marks=marks)
 
 
 @pytest.mark.parametrize("case", list(resume_cases()))
@@ -215,7 +217,6 @@ def test_a_resumed_run_equals_one_that_was_never_stopped(case, tmp_path):
 
 
 WITHOUT_TFRL = """
-import itertools
 import json, sys
 sys.modules["tfrl"] = None
 import numpy as np, tensorflow as tf
@@ -235,7 +236,7 @@ def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
     observations = np.random.default_rng(0).uniform(-1, 1, (20, 2)).tolist()
     players = {
         str(folder / "export" / name): player
-        for agent, folder in map(trained, AGENTS)
+        for agent, _, folder, *_ in map(trained, AGENTS)
         for name, player in agent.players.items()
     }
     done = run([sys.executable, "-c", WITHOUT_TFRL, json.dumps(observations), *players], tmp_path)
@@ -248,7 +249,7 @@ def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
 def test_seeds_decide_everything_and_agents_leave_each_other_alone(app, trained):
     first = trained(app)[0]
     before = whole_state(first)
-    other = build(app, seed=1, compile="eager")
+    other = build(app, seed=1, compile="eager", train_every=30, updates_per_call=1, epochs=1)
     train(other, toy(app), 30)
     assert differences(before, whole_state(first)) == []
     other, first = learner(other), learner(first)
@@ -256,3 +257,14 @@ def test_seeds_decide_everything_and_agents_leave_each_other_alone(app, trained)
     assert (
         other.sample.rows["observation"][:30, 0] != first.sample.rows["observation"][:30, 0]
     ).any()
+
+
+@every_replaying_learner
+def test_many_updates_in_a_call_equal_the_same_one_by_one(app, trained):
+    together, apart = trained(app)[:2]
+    before = weights(together.policy.network)
+    together.learn(6)
+    for _ in range(6):
+        apart.learn(1)
+    assert differences(whole_state(together), whole_state(apart)) == []
+    assert (before != weights(together.policy.network)).any()

@@ -122,7 +122,9 @@ class Learner(Agent):
         """The user's optimizer of this name, or else Adam, built for the network."""
         if name in self.factories:
             return build_optimizer(name, self.factories[name], network)
-        adam = keras.optimizers.Adam(learning_rate, epsilon=epsilon or self.settings.adam_epsilon)
+        adam = keras.optimizers.Adam(
+            learning_rate, epsilon=epsilon or self.settings.optimizer_epsilon
+        )
         adam.build(network.trainable_variables)
         self._first_rates.append((adam, learning_rate))
         return adam

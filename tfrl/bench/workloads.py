@@ -60,7 +60,9 @@ def _record(env_id: str) -> Steps:
     shrink = _small_frame if is_atari else functools.partial(np.asarray, dtype=np.float32)
     rows = []
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    with make_env(env_id, {"obs_type": "grayscale"} if is_atari else {}) as env:
+    with make_env(
+        env_id, {"obs_type": "grayscale"} if is_atari else {}, atari_preprocessing=False
+    ) as env:
         env.action_space.seed(0)
         obs = shrink(env.reset(seed=0)[0])
         for step in range(1, _RECORDED_STEPS + 1):

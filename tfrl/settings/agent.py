@@ -50,14 +50,16 @@ class AgentSettings(Settings):
         "For images: each layer's filters:kernel:stride, as in 32:8:4,64:4:2. By default, layers "
         "that suit the image's size.",
     )
-    learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
+    learning_rate: float = setting(1e-3, "The optimizer's step size.", above=0)
     learning_rate_decay: float = setting(
         0.0,
         "The share of the step sizes that is lost, linearly, over the run.",
         at_least=0,
         at_most=1,
     )
-    adam_epsilon: float = setting(1e-7, "What Adam adds to the size of past gradients.", above=0)
+    optimizer_epsilon: float = setting(
+        1e-7, "What the optimizer adds to the size of past gradients.", above=0
+    )
     max_grad_norm: float | None = setting(
         None, "Scale a network's gradient down to this length, if it is longer.", above=0
     )

@@ -29,7 +29,7 @@ class OnPolicySettings(AgentSettings):
     acts_in = "any"
 
     hidden: tuple[int, ...] = inherited(AgentSettings, "hidden", (64, 64))
-    adam_epsilon: float = inherited(AgentSettings, "adam_epsilon", 1e-5)
+    optimizer_epsilon: float = inherited(AgentSettings, "optimizer_epsilon", 1e-5)
     max_grad_norm: float | None = inherited(AgentSettings, "max_grad_norm", 0.5)
     normalize_obs: bool = inherited(AgentSettings, "normalize_obs", True)
     critic_learning_rate: float | None = inherited(

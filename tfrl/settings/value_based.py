@@ -18,7 +18,7 @@ _ATARI = {
     "hidden": (512,),
     "batch_size": 32,
     "learning_rate": 1e-4,
-    "adam_epsilon": 1.5e-4,
+    "optimizer_epsilon": 1.5e-4,
     "warmup_steps": 20_000,
     "train_every": 4,
     "updates_per_step": 0.25,
@@ -120,7 +120,7 @@ class QRDQNSettings(ValueSettings):
         _FAMILY_PRESETS,
         classic={"huber_delta": 1.0},
         box2d={"huber_delta": 1.0},
-        atari={"quantiles": 200, "learning_rate": 5e-5, "adam_epsilon": 3.125e-4},
+        atari={"quantiles": 200, "learning_rate": 5e-5, "optimizer_epsilon": 3.125e-4},
     )
 
     quantiles: int = setting(16, "Quantiles of each action's return.", at_least=2, at_most=1024)
