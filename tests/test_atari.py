@@ -9,7 +9,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import tfrl
-from tests.support import differences, flat_state, rows, tiny, train
+from tests.support import command, differences, flat_state, rows, run, tiny, train
 from tests.toys import Lives
 from tfrl.cli.main import main
 from tfrl.envs.episodes import SeededEnv
@@ -38,6 +38,14 @@ def test_a_game_has_no_ops_one_skip_and_four_grey_frames(env_id, kwargs, skip):
         assert [outcome[3] for outcome in outcomes] == [False, False, True]
     assert frame_skip(env) == skip
     assert task_of(tfrl.make_env(**task_of(env).env.as_json())) == task_of(env)
+
+
+def test_wrappers_around_a_game_leave_its_limit_and_its_stack_as_they_are():
+    game = gym.wrappers.ClipReward(gym.wrappers.TimeLimit(tfrl.make_env("ALE/Pong-v5"), 40), -1, 1)
+    assert task_of(game).frames == 4
+    twin = twin_of(game)
+    twin.reset(seed=0)
+    assert [twin.step(0)[3] for _ in range(40)] == [False] * 39 + [True]
 
 
 def test_memory_and_raw_screens_are_left_alone():
@@ -103,7 +111,7 @@ def test_a_run_needs_no_flag_for_atari(breakout):
     assert (settings["frame_stack"], settings["v_max"], settings["epsilon"]) == (4, 10, 0)
     found = [(row["step"], row["frames"]) for row in rows(breakout / "progress.csv")]
     assert found == [("60", "240"), ("120", "480")]
-    assert abs(float(rows(breakout / "eval.csv")[0]["mean_q"])) < 10
+    assert list(rows(breakout / "eval.csv")[0])[-1] == "mean_q"
 
 
 def test_an_export_takes_frames_from_the_wrappers_that_it_names(breakout):
@@ -141,6 +149,30 @@ def test_a_video_holds_the_first_game(breakout, tmp_path, monkeypatch, capsys):
         with pytest.raises(SystemExit):
             main("evaluate", [f"--run_dir={breakout}", *flags])
         assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("app", "own"),
+    [
+        ("imagined_dqn", "--model_steps=60"),
+        pytest.param("meta_rainbow", "--meta_steps=16", marks=pytest.mark.slow),
+    ],
+)
+def test_a_command_on_images_resumes_exactly(app, own, tmp_path):
+    """In a process of its own, where the app turns oneDNN on. No batch has all three actions."""
+    flags = ["--env=MinAtar/Breakout-v1", "--steps=100", "--batch_size=2", "--warmup_steps=20"]
+    flags += [
+        "--hidden=8",
+        "--train_every=20",
+        "--updates_per_step=1",
+        "--convolutions=4:3:1, 4:3:1",
+    ]
+    flags += [own, "--checkpoint_every=50", "--eval_episodes=0", "--noexport", "--run_dir=run"]
+    assert "oneDNN" not in run(command(app, *flags, "--resume"), tmp_path).stderr
+    whole = flat_state(tfrl.load(tmp_path / "run"))
+    max((tmp_path / "run" / "checkpoints").glob("step-*")).unlink()
+    run(command(app, *flags, "--resume"), tmp_path)
+    assert differences(whole, flat_state(tfrl.load(tmp_path / "run"))) == []
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tfrl
-from tests.support import differences, flat_state, tiny, train
+from tests.support import differences, flat_state, rows, tiny, train
 from tests.toys import UNIT, Spaces
 
 MODEL_STEPS = 500
@@ -67,6 +67,14 @@ def test_the_models_are_frozen_after_their_phase(trained):
     assert int(agent.model_optimizer.iterations) == MODEL_STEPS - 20
 
 
+def test_errors_are_blank_until_they_are_measured(trained):
+    logged = [row for row in rows(trained[1] / "progress.csv") if int(row["step"]) > 30]
+    assert all(row["model_loss"] for row in logged)
+    assert [bool(row["copy_error"]) for row in logged] == [
+        int(row["step"]) >= MODEL_STEPS + 10 for row in logged
+    ]
+
+
 def test_frames_go_to_tensorboard(trained):
     events = EventAccumulator(str(trained[1] / "tensorboard")).Reload()
     assert set(events.Tags()["images"]) == {"frames/real", "frames/imagined"}
@@ -75,7 +83,8 @@ def test_frames_go_to_tensorboard(trained):
 
 @pytest.mark.parametrize("imagine", ["next_frame", "clips"])
 def test_every_third_update_is_on_a_batch_from_reused_models(trained, imagine, monkeypatch):
-    agent = build(model_from=trained[1], imagine=imagine, compile="eager", warmup_steps=50)
+    settings = {"compile": "eager", "warmup_steps": 50, "sampler": "prioritized"}
+    agent = build(model_from=trained[1], imagine=imagine, **settings)
     train(agent, dots(), 40)
     assert differences(flat_state(agent.world), flat_state(trained[0].world)) == []
     for model in agent.world.models:  # a reward that no real step pays
@@ -91,8 +100,11 @@ def test_every_third_update_is_on_a_batch_from_reused_models(trained, imagine, m
     np.testing.assert_array_equal(learnt[2].next_obs[..., 0], learnt[2].obs[..., 1])
     if imagine == "next_frame":
         np.testing.assert_array_equal(learnt[2].weight == 0, real[2].terminated)
-    priorities = agent.experience.store.sampler.chances(tf.range(40))
-    assert not priorities.size or priorities.max() < 100
+    chances = []
+    for _ in range(4):
+        chances.append(agent.experience.store.sampler.chances(tf.range(40)))
+        agent.learn(1)
+    assert np.diff(chances, axis=0).any(1).tolist() == [True, True, False]
 
 
 def test_what_cannot_work_is_refused(trained, tmp_path):
@@ -101,11 +113,13 @@ def test_what_cannot_work_is_refused(trained, tmp_path):
     mixed = gym.spaces.Dict({"image": dots().observation_space, "speed": UNIT})
     with pytest.raises(tfrl.UsageError, match="one image or one vector"):
         tfrl.ImaginedDQN(Spaces(mixed, gym.spaces.Discrete(2)))
-    train(build(), dots(), 5, tmp_path / "early")
+    with pytest.warns(UserWarning, match="imagines nothing"):
+        train(build(), dots(), 5, tmp_path / "early")
     for source, settings, message in (
         (tmp_path / "early", {}, "never trained its models"),
         (tmp_path / "nowhere", {}, "no run at"),
         (trained[1], {"codes": 8}, "does not fit"),
+        (trained[1], {"clip_rewards": True}, "learnt with clip_rewards=False"),
     ):
         with pytest.raises(tfrl.Error, match=message):
             train(build(model_from=source, **settings), dots(), 5, tmp_path / "new")

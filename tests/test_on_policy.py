@@ -75,7 +75,10 @@ def test_lambda_mixes_the_n_step_advantages():
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_no_row_of_a_vector_environment_leads_from_one_episode_to_the_next(mode):
-    envs = [lambda: Counter(3), lambda: Counter(2, "terminated")]
+    def copying(*arguments):  # Gymnasium keeps a final observation by reference
+        return lambda: gym.wrappers.TransformObservation(Counter(*arguments), np.copy, None)
+
+    envs = [copying(3), copying(2, "terminated")]
     env = gym.vector.VectorWrapper(gym.vector.SyncVectorEnv(envs, autoreset_mode=mode))
     rows = watched(env, 4)[1][0]
     is_real = rows.weight.numpy() > 0

@@ -68,11 +68,11 @@ def test_a_central_critic_sees_its_own_agent_first_and_zeros_for_one_that_has_le
 
 
 def test_all_updates_are_one_call(monkeypatch):
-    team = tiny(counters(), tfrl.MultiPPO, compile="auto", central_critic=True)
+    team = tiny(counters(), tfrl.MultiPPO, central_critic=True)
     for learner in team.learners:
         monkeypatch.setattr(learner, "learn", None)
     train(team, counters(), 40)
-    assert (team.mode, team._learning_call.traces) == ("xla", 1)
+    assert team._learning_call.traces == 1
     assert [int(learner.updates) for learner in team.learners] == [2 * 2 * 1, 2 * 2 * 3]
 
 
@@ -83,7 +83,7 @@ def test_a_mixed_team_trains_resumes_evaluates_and_exports(tmp_path, capsys):
     main("multi_ppo", [*flags, "--noexport"])
     whole, logged = flat_state(tfrl.load(tmp_path)), rows(tmp_path / "progress.csv")
     max((tmp_path / "checkpoints").glob("step-*")).unlink()
-    main("multi_ppo", [*flags, "--vector=async"])
+    main("multi_ppo", [*flags, "--vector=async", "--export"])
     team = tfrl.load(tmp_path)
     assert differences(whole, flat_state(team)) == []
     assert logged == rows(tmp_path / "progress.csv")

@@ -12,9 +12,11 @@ import tfrl
 from tests.by_hand import RATE, linear, one_row, with_sgd
 from tests.support import tiny, train, weights
 from tests.toys import UNIT, Counter, Dot, Spaces
+from tfrl.cli.main import main
 from tfrl.losses import project
 from tfrl.networks.noisy import is_noisy, noise_from
 from tfrl.networks.q_networks import Dueling, dueling
+from tfrl.settings.catalog import AGENTS
 from tfrl.spaces import array_ops
 
 PLAIN = {"noisy": False, "distributional": False}
@@ -213,3 +215,39 @@ def test_any_image_gets_convolutions_that_suit_it(side):
     env = Spaces(gym.spaces.Box(0, 255, (side, side + 5, 3), np.uint8), gym.spaces.Discrete(2))
     (flat,) = [each for each in tfrl.DQN(env).q_network.layers if "flatten" in each.name]
     assert 300 < flat.output.shape[1] < 10_000
+
+
+@pytest.mark.parametrize(
+    ("app", "given", "schedule"),
+    [
+        ("dqn", {}, (1, 0.05, 20_000)),
+        ("dqn", {"epsilon": "0.02"}, (0.02, None, None)),
+        ("dqn", {"epsilon_final": "none"}, (1, None, None)),
+        ("rainbow", {}, (0, None, None)),
+        ("rainbow", {"noisy": False}, (1, 0.05, 20_000)),
+        ("rainbow", {"epsilon": 1}, (1, 0.05, 20_000)),
+        ("rainbow", {"epsilon_steps": 50}, (1, 0.05, 50)),
+    ],
+)
+def test_which_epsilon_schedule_applies(app, given, schedule):
+    kind = AGENTS[app].settings
+    settings = kind.picked_from(kind.with_presets(None, given))
+    assert (settings.epsilon, settings.epsilon_final, settings.epsilon_steps) == schedule
+    assert kind.picked_from(kind.with_presets(None, settings.as_json())) == settings
+
+
+def test_flags_are_checked_together_with_the_familys_preset(tmp_path):
+    flags = ["--env=Acrobot-v1", "--v_max=-10", "--steps=1", "--eval_episodes=0", "--noexport"]
+    main("rainbow", [*flags, "--compile=eager", f"--run_dir={tmp_path}"])
+    assert tfrl.load(tmp_path).settings.v_min == -125
+
+
+def test_relabelled_rewards_are_clipped_too():
+    env = gym.make("Goals-v0", discrete=True)
+    env.unwrapped.compute_reward = lambda achieved, desired, info: np.full(
+        achieved.shape[:-1], -7.0
+    )
+    agent = tiny(env, tfrl.DQN, hindsight="final", clip_rewards=True)
+    train(agent, env, 8)
+    agent.experience.store.flush()
+    assert set(agent.experience.store.draw(50).reward.numpy()) == {-1}

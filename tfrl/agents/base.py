@@ -131,5 +131,5 @@ class Agent(Stateful, abc.ABC):
         """The saved attributes that a new run takes from other runs, and where those are."""
         return {}
 
-    def after_borrowing(self) -> None:
-        """Refuses borrowed parts that are of no use."""
+    def after_borrowing(self, settings: Mapping[str, Any]) -> None:
+        """Refuses a borrowed part that is of no use, given the settings of its run."""

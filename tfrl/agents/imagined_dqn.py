@@ -1,12 +1,16 @@
 """DQN that takes some of its updates from batches that a learned model imagines."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tfrl.agents.dqn import DQN
 from tfrl.agents.world_model import WorldModel
-from tfrl.errors import UsageError
+from tfrl.envs.group import EnvGroup
+from tfrl.errors import UsageError, warn
 from tfrl.policies.policy import Head
 from tfrl.random_stream import below, fractions
 from tfrl.replay.batch import Batch
@@ -89,6 +93,19 @@ class ImaginedDQN(DQN):
         imagined = dreamt if self.settings.imagine == "clips" else predicted
         self.shown.assign(tf.stack([last, following, imagined])[:, : self.shown.shape[1]])
 
+    def start(self, envs: EnvGroup, steps: int) -> None:
+        super().start(envs, steps)
+        if not self.settings.model_from and self.steps + steps <= self.settings.model_steps:
+            warn(
+                f"The run ends by model_steps, {self.settings.model_steps:,}, so it imagines nothing."
+            )
+
+    def take_result(self, result: np.ndarray) -> None:
+        super().take_result(result)
+        for names in (["model_loss"], ["frame_error", "copy_error"]):
+            if not any(map(self.latest.get, names)):  # not measured yet, which is not perfect
+                self.latest = {k: v for k, v in self.latest.items() if k not in names}
+
     def images(self) -> dict[str, np.ndarray]:
         frames = self.shown.numpy()
         if frames.ndim < 5 or not frames.any():
@@ -99,9 +116,17 @@ class ImaginedDQN(DQN):
         }
 
     def borrowed(self) -> dict[str, str]:
-        return {"world": self.settings.model_from} if self.settings.model_from else {}
+        source = self.settings.model_from
+        # The models work on features, so the observation filter comes with them.
+        return {"world": source, "encoder": source} if source else {}
 
-    def after_borrowing(self) -> None:
+    def after_borrowing(self, settings: Mapping[str, Any]) -> None:
+        for name in ("normalize_obs", "clip_rewards", "terminal_on_life_loss"):
+            if settings[name] != getattr(self.settings, name):
+                raise UsageError(
+                    f"The models of {self.settings.model_from} learnt with {name}="
+                    f"{settings[name]}, so this run needs the same."
+                )
         if not self.world.counts.numpy().any():
             raise UsageError(f"The run at {self.settings.model_from} never trained its models.")
 

@@ -1,17 +1,19 @@
 """Puts the steps that an agent takes into a replay buffer."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import tensorflow as tf
 
 from tfrl.agents.base import Choice
 from tfrl.agents.learner import Source
 from tfrl.compiling import Mode
 from tfrl.envs.group import Step
 from tfrl.envs.inspecting import reward_function
-from tfrl.replay.hindsight import Hindsight
+from tfrl.replay.hindsight import Hindsight, RewardFunction
 from tfrl.replay.samplers import Prioritized, RewardBuckets, Sampler, Uniform
 from tfrl.replay.schema import Schema
 from tfrl.replay.shape import Shape
@@ -42,7 +44,9 @@ class Recorder(Stateful):
         shape = Shape(settings.replay_capacity, n_step, settings.gamma, None, frames, copies)
         hindsight = None
         if settings.hindsight:
-            hindsight = Hindsight(reward_function(envs), settings.hindsight, settings.n_goals)
+            reward_fn = reward_function(envs)
+            reward_fn = _clipped(reward_fn) if settings.clip_rewards else reward_fn
+            hindsight = Hindsight(reward_fn, settings.hindsight, settings.n_goals)
         every = _MOST_STAGED_ROWS if settings.train_every == "episode" else settings.train_every
         # The rows between two learning calls, so that each call carries them in itself.
         staged = math.ceil(min(every, _MOST_STAGED_ROWS) / copies) * copies
@@ -102,6 +106,15 @@ class Recorder(Stateful):
         if self._frames == 1:
             return obs
         return {name: x[..., -(x.shape[-1] // self._frames) :] for name, x in obs.items()}
+
+
+def _clipped(reward_fn: RewardFunction) -> RewardFunction:
+    @functools.wraps(reward_fn)
+    def clipped(*arguments: Any) -> Any:
+        rewards = reward_fn(*arguments)
+        return (tf.clip_by_value if tf.is_tensor(rewards) else np.clip)(rewards, -1, 1)
+
+    return clipped
 
 
 def _sampler(settings: OffPolicySettings) -> Sampler:

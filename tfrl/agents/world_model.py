@@ -120,13 +120,14 @@ class WorldModel(Stateful):
         """`function(model, rows)` for each action's rows, with the results back in their order."""
         action, count = tf.cast(action, tf.int32), len(self.models)
         places = tf.dynamic_partition(tf.range(action.shape[0]), action, count)
+        # Each model also gets row 0, since oneDNN fails on a batch of none.
         results = [
-            function(model, tf.gather(rows, place))
+            function(model, tf.gather(rows, tf.pad(place, [[0, 1]])))
             for model, place in zip(self.models, places, strict=True)
         ]
 
         def merged(*parts: tf.Tensor) -> tf.Tensor:
-            whole = tf.dynamic_stitch(places, list(parts))
+            whole = tf.dynamic_stitch(places, [part[:-1] for part in parts])
             return tf.ensure_shape(whole, (action.shape[0], *parts[0].shape[1:]))
 
         return tf.nest.map_structure(merged, *results)

@@ -107,4 +107,5 @@ def _env_settings(saved: EnvSettings, given: dict[str, Any]) -> EnvSettings:
     kept = {**saved.as_json(), "render": False}
     if given.get("env") and registered_id(given["env"]) != bare_id(saved.env):
         kept.update(env_kwargs={}, max_episode_steps=None, atari_preprocessing=True)
-    return EnvSettings.picked_from({**kept, **given})
+    kwargs = {**kept["env_kwargs"], **given.get("env_kwargs", {})}
+    return EnvSettings.picked_from({**kept, **given, "env_kwargs": kwargs})

@@ -72,7 +72,7 @@ def run(app: str, given: dict[str, Any]) -> None:
 
 def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> dict[str, Any]:
     settings = RunSettings.picked_from(given)
-    kind.with_presets(None, given)  # refuses an unknown preset
+    kind.with_presets(None, {"preset": given.get("preset")})  # refuses an unknown preset
     if given.get("env"):
         module, colon, _ = given["env"].rpartition(":")
         given = {**given, "env": module.strip() + colon + registered_id(given["env"])}

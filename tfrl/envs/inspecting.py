@@ -23,6 +23,7 @@ from tfrl.settings.run import EnvSettings
 from tfrl.spaces.task import Task
 
 AnyEnv = gym.Env | VectorEnv | EnvGroup | ParallelEnv
+_BLIND_WRAPPERS = (gym.RewardWrapper, gym.ActionWrapper)  # a frame stack stays whole under them
 # These change no observation, action or reward.
 _PLAIN_WRAPPERS = {
     "HumanRendering",
@@ -79,6 +80,10 @@ def twin_of(env: AnyEnv) -> gym.Env:
         raise UsageError("its vector wrappers cannot be made again")
     try:
         with without_version_advice():
+            is_game = any(each.name == AtariGame.__name__ for each in spec.additional_wrappers)
+            if is_game and (limit := spec.max_episode_steps):  # `make` would have it count frames
+                game = gym.make(dataclasses.replace(spec, max_episode_steps=None))
+                return gym.wrappers.TimeLimit(game, limit)
             return gym.make(spec)
     except Exception as error:  # the user's own code may raise anything
         raise UsageError(f"it cannot be made again from its spec ({error})") from error
@@ -125,8 +130,11 @@ def reward_function(env: AnyEnv) -> Callable[..., Any]:
 def _settings(env: gym.Env | VectorEnv, spec: EnvSpec | None) -> EnvSettings:
     """The flags that make `env` again. They name no id if none would."""
     wrappers, frames = _wrapper_names(env, spec), 1
-    if wrappers[-1:] == [_name_of(FrameStack)]:
-        wrappers.pop()
+    blind = {_name_of(type(x)) for x in _layers(env) if isinstance(x, _BLIND_WRAPPERS)}
+    if [name for name in wrappers if name not in blind][-1:] == [_name_of(FrameStack)]:
+        wrappers.reverse()
+        wrappers.remove(_name_of(FrameStack))
+        wrappers.reverse()
         frames = _arguments_of(FrameStack, env, spec)["frames"]
     is_game = wrappers[:1] == [_name_of(AtariGame)]
     game = _arguments_of(AtariGame, env, spec) if is_game else {}

@@ -157,6 +157,8 @@ def distribution_for(actions: Actions, settings: OnPolicySettings) -> Distributi
                 "unbounded. Give the Box a finite low and high, or use distribution=gaussian."
             )
         return Beta(actions.size)
+    if isinstance(actions, BinaryActions):
+        return Bernoulli(actions.size)
     if isinstance(actions, MultiDiscreteActions):
         return MultiCategorical(actions.counts)
-    return (Bernoulli if isinstance(actions, BinaryActions) else Categorical)(actions.size)
+    return Categorical(actions.size)

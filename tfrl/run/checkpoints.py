@@ -97,8 +97,8 @@ def borrow(agent: Agent) -> None:
             with _skipped_if_damaged(last_hope), read_archive(path, _KIND, FORMAT) as tree:
                 Task.from_json(tree["task"]).check_fits(agent.task)
                 restore(getattr(agent, name), tree["agent"][name], f"{run_dir}'s {name}")
+                agent.after_borrowing(tree["settings"])
                 break
-        agent.after_borrowing()
 
 
 def _describe(agent: Agent) -> Tree:

@@ -23,6 +23,18 @@ def without(presets: Presets, setting: str) -> Presets:
     return {name: {k: v for k, v in each.items() if k != setting} for name, each in presets.items()}
 
 
+def _convolution_layers(text: str | None) -> list[tuple[int, int, int]]:
+    layers = []
+    for layer in filter(str.strip, (text or "").split(",")):
+        if not (found := re.fullmatch(":".join([r"\s*([1-9]\d{0,3})\s*"] * 3), layer)):
+            raise UsageError(
+                "convolutions must give each layer as filters:kernel:stride, each from 1 to "
+                f"9,999, as in 32:8:4,64:4:2, not {text!r}."
+            )
+        layers.append((int(found[1]), int(found[2]), int(found[3])))
+    return layers
+
+
 @dataclass(frozen=True)
 class AgentSettings(Settings):
     app: ClassVar[str]
@@ -49,6 +61,9 @@ class AgentSettings(Settings):
         None,
         "For images: each layer's filters:kernel:stride, as in 32:8:4,64:4:2. By default, layers "
         "that suit the image's size.",
+        tidy=lambda text: (
+            ",".join(":".join(map(str, x)) for x in _convolution_layers(text)) or None
+        ),
     )
     learning_rate: float = setting(1e-3, "The optimizer's step size.", above=0)
     learning_rate_decay: float = setting(
@@ -78,19 +93,7 @@ class AgentSettings(Settings):
 
     @property
     def convolution_layers(self) -> list[tuple[int, int, int]]:
-        layers = []
-        for layer in filter(str.strip, (self.convolutions or "").split(",")):
-            if not (found := re.fullmatch(":".join([r"\s*([1-9]\d{0,3})\s*"] * 3), layer)):
-                raise UsageError(
-                    "convolutions must give each layer as filters:kernel:stride, each from 1 to "
-                    f"9,999, as in 32:8:4,64:4:2, not {self.convolutions!r}."
-                )
-            layers.append((int(found[1]), int(found[2]), int(found[3])))
-        return layers
-
-    def check(self) -> None:
-        spelling = ",".join(":".join(map(str, layer)) for layer in self.convolution_layers)
-        object.__setattr__(self, "convolutions", spelling or None)
+        return _convolution_layers(self.convolutions)
 
     @classmethod
     def with_presets(cls, family: str | None, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,13 +31,18 @@ def setting(
     above: float | None = None,
     at_most: float | None = None,
     may_change: bool = False,
+    tidy: Callable[[Any], Any] | None = None,
 ) -> Any:
-    """A field of a `Settings` class. `may_change` lets a resumed run take another value."""
+    """A field of a `Settings` class.
+
+    `may_change` lets a resumed run take another value. `tidy` gives a value its one spelling.
+    """
     limits = {"at least": at_least, "above": above, "at most": at_most}
     metadata = {
         "help": help,
         "limits": {words: limit for words, limit in limits.items() if limit is not None},
         "may_change": may_change,
+        "tidy": tidy,
     }
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
@@ -101,7 +106,8 @@ def parse(field: dataclasses.Field[Any], value: Any) -> Any:
     for item in parsed if isinstance(parsed, tuple) else [parsed]:
         if isinstance(item, int | float):
             check_limits(field.name, item, field.metadata.get("limits", {}))
-    return parsed
+    tidy = field.metadata.get("tidy")
+    return tidy(parsed) if tidy else parsed
 
 
 def checked(name: str, kind: Any, value: Any, **limits: Any) -> Any:

@@ -84,7 +84,11 @@ class ValueSettings(OffPolicySettings):
     replay_capacity: int = inherited(OffPolicySettings, "replay_capacity", 100_000)
     target_every: int = setting(200, "Updates between moves of the target network.", at_least=1)
     tau: float = setting(1.0, "How far the target network moves. 1 is a copy.", above=0, at_most=1)
-    huber_delta: float = setting(1.0, "Errors past this size count linearly, not squared.", above=0)
+    huber_delta: float = setting(
+        1.0,
+        "Errors past this size count linearly, not squared. A loss over atoms has no such size.",
+        above=0,
+    )
     double: bool = setting(False, "Choose the target's action with the online network.")
     dueling: bool = setting(False, "Learn a state's value and the actions' advantages apart.")
 
@@ -99,11 +103,10 @@ class ValueSettings(OffPolicySettings):
         defaults = cls.picked_from({k: v for k, v in values.items() if not k.startswith("epsilon")})
         final = values.get("epsilon_final", defaults.epsilon_final)
         # The usual schedule gives way to noisy layers, and to an epsilon that starts below its end.
-        start = checked("epsilon", float, given.get("epsilon", 0 if defaults.weight_noise else 1))
-        if "epsilon_final" in given:
-            stays = checked("epsilon_final", float | None, final) is None
-        else:
-            stays = start <= final or bool(defaults.weight_noise)
+        is_noise_alone = defaults.weight_noise and not any(k.startswith("epsilon") for k in given)
+        start = 0.0 if is_noise_alone else checked("epsilon", float, given.get("epsilon", 1))
+        final = checked("epsilon_final", float | None, final)
+        stays = final is None or (start <= final and "epsilon_final" not in given)
         steady = {"epsilon": start, "epsilon_final": None, "epsilon_steps": None} if stays else {}
         return {**values, **steady, **given, "preset": values["preset"]}
 
@@ -132,7 +135,7 @@ class RainbowSettings(ValueSettings):
     family_presets: ClassVar[Presets] = extended(
         _FAMILY_PRESETS,
         classic={"v_min": -125.0, "v_max": 125.0, "noisy_sigma": 0.5, "updates_per_step": 0.25},
-        toy_text={"v_min": -100.0, "v_max": 100.0},
+        toy_text={"v_min": -100.0, "v_max": 100.0, "noisy_sigma": 0.5},
         box2d={"v_min": -250.0, "v_max": 250.0, "noisy_sigma": 0.5},
         minatar={"v_min": -20.0, "v_max": 20.0, "noisy_sigma": 0.5},
         atari={"learning_rate": 6.25e-5},
@@ -146,7 +149,8 @@ class RainbowSettings(ValueSettings):
     double: bool = inherited(ValueSettings, "double", True)
     dueling: bool = inherited(ValueSettings, "dueling", True)
     noisy: bool = setting(
-        True, "Explore by learned noise on the weights. Then epsilon is 0 unless it is given."
+        True,
+        "Explore by learned noise on the weights. Then epsilon is 0, unless one of its flags is given.",
     )
     noisy_sigma: float = setting(0.1, "noisy: the size of the noise at the start.", above=0)
     distributional: bool = setting(True, "Learn each return's distribution over atoms.")
