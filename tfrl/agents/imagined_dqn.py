@@ -97,7 +97,7 @@ class ImaginedDQN(DQN):
         super().start(envs, steps)
         if not self.settings.model_from and self.steps + steps <= self.settings.model_steps:
             warn(
-                f"The run ends by model_steps, {self.settings.model_steps:,}, so it imagines nothing."
+                f"The run ends by model_steps={self.settings.model_steps}, so it imagines nothing."
             )
 
     def take_result(self, result: np.ndarray) -> None:

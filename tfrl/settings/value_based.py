@@ -150,7 +150,7 @@ class RainbowSettings(ValueSettings):
     dueling: bool = inherited(ValueSettings, "dueling", True)
     noisy: bool = setting(
         True,
-        "Explore by learned noise on the weights. Then epsilon is 0, unless one of its flags is given.",
+        "Explore by learned weight noise. Then epsilon is 0, unless one of its flags is given.",
     )
     noisy_sigma: float = setting(0.1, "noisy: the size of the noise at the start.", above=0)
     distributional: bool = setting(True, "Learn each return's distribution over atoms.")
