@@ -20,7 +20,7 @@ def examples(page):
     "pages",
     [
         ("docs/training.md", "docs/export.md", "docs/teams.md"),
-        ("docs/networks.md", "docs/replay.md"),
+        ("docs/networks.md", "docs/replay.md", "docs/teachers.md"),
     ],
 )
 def test_the_examples_run(pages, tmp_path):

@@ -55,8 +55,10 @@ def act_by_hand(checkpoint, observation):
 def actions_of(app, outputs):
     if app in ("ddpg", "td3", "sac"):
         return 2 * np.tanh(outputs[:, :1])
-    if app in ("a2c", "ppo"):
+    if app in ("a2c", "ppo", "dagger"):
         return 2 * outputs.clip(-1, 1)
+    if app == "alphazero":
+        return outputs[:, :2].argmax(1)
     if "rainbow" in app:
         return (np.exp(outputs) @ [-1, 0, 1] / np.exp(outputs).sum(2)).argmax(1)
     return outputs.reshape(len(outputs), 5 if "multi" in app else 2, -1).mean(2).argmax(1)

@@ -63,6 +63,12 @@ class Match(gym.Env):
             self.wanted = float(self.np_random.integers(-1, 2))
         return np.array([self.wanted, 0.5])
 
+    def clone_state(self):
+        return self.left, self.wanted, self.np_random.bit_generator.state
+
+    def restore_state(self, state):
+        self.left, self.wanted, self.np_random.bit_generator.state = state
+
 
 class Goals(gym.Env):
     """A point on a line, which must come near a goal. Its reward is NumPy code."""

@@ -127,7 +127,7 @@ class Learner(Agent):
         """The user's optimizer of this name, or else one of this kind, built for the network."""
         if name in self.factories:
             return build_optimizer(name, self.factories[name], network)
-        made = kind(learning_rate, epsilon=epsilon or self.settings.adam_epsilon)
+        made = kind(learning_rate, epsilon=epsilon or self.settings.optimizer_epsilon)
         made.build(network.trainable_variables)
         self._first_rates.append((made, learning_rate))
         return made

@@ -17,6 +17,7 @@ from tfrl.envs.group import EnvGroup, LocalGroup
 from tfrl.envs.inspecting import task_of
 from tfrl.envs.making import bare_id, build_env, registered_id
 from tfrl.envs.workers import WorkerGroup
+from tfrl.errors import UsageError
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.settings.agent import AgentSettings
 from tfrl.settings.catalog import AGENTS
@@ -72,7 +73,7 @@ def run(app: str, given: dict[str, Any]) -> None:
 
 def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> dict[str, Any]:
     settings = RunSettings.picked_from(given)
-    kind.with_presets(None, given)  # refuses an unknown preset
+    kind.with_presets(None, {"preset": given.get("preset")})  # refuses an unknown preset
     if given.get("env"):
         module, colon, _ = given["env"].rpartition(":")
         given = {**given, "env": module.strip() + colon + registered_id(given["env"])}

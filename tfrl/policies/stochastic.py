@@ -161,6 +161,8 @@ def distribution_for(actions: Actions, settings: OnPolicySettings) -> Distributi
 
 
 def discrete_distribution(actions: Actions) -> Distribution:
+    if isinstance(actions, BinaryActions):
+        return Bernoulli(actions.size)
     if isinstance(actions, MultiDiscreteActions):
         return MultiCategorical(actions.counts)
-    return (Bernoulli if isinstance(actions, BinaryActions) else Categorical)(actions.size)
+    return Categorical(actions.size)
