@@ -82,7 +82,6 @@ def test_the_learner_acts_after_two_random_episodes_and_learns_after_each():
         "Acrobot-v1",
         "MountainCar-v0",
         "PongNoFrameskip-v4",
-        "ALE/Pong-v5",
     ],
 )
 def test_planning_leaves_the_environment_as_it_was(env_id):
@@ -141,6 +140,7 @@ def test_what_a_planner_cannot_restore_is_refused_at_the_start(tmp_path):
 
     for env, cause in (
         (Counter(discrete=True), "the environment Counter. Give it the methods clone_state"),
+        (tfrl.make_env("ALE/Pong-v5"), "sticky actions"),
         (gym.make("LunarLander-v3"), "the environment LunarLander"),
         (gym.wrappers.RecordEpisodeStatistics(Match(True)), "the wrapper RecordEpisodeStatistics"),
         (gym.wrappers.NormalizeObservation(Match(True)), "the same actions led to other steps"),

@@ -15,7 +15,7 @@ from tfrl import machine
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import EnvGroup, LocalGroup
 from tfrl.envs.inspecting import task_of
-from tfrl.envs.making import bare_id, build_env, registered_id
+from tfrl.envs.making import bare_id, build_env, family_of_id, registered_id
 from tfrl.envs.workers import WorkerGroup
 from tfrl.errors import UsageError
 from tfrl.run.directory import RunDirectory, refuse_changes
@@ -77,6 +77,8 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
     if given.get("env"):
         module, colon, _ = given["env"].rpartition(":")
         given = {**given, "env": module.strip() + colon + registered_id(given["env"])}
+        if usual := kind.family_env_kwargs.get(family_of_id(given["env"]) or ""):
+            given["env_kwargs"] = {**usual, **given.get("env_kwargs", {})}
     if given.get("preset"):
         given = {**given, "preset": given["preset"].lower()}
     if settings.run_dir is None:

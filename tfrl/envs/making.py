@@ -17,6 +17,7 @@ from typing import Any
 import gymnasium as gym
 
 from tfrl.envs import atari
+from tfrl.envs.families import family_of_module
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.parallel import Parallel, is_parallel
 from tfrl.envs.team import TeamEnv
@@ -81,6 +82,11 @@ def names_a_module(name: str | None) -> bool:
     name = (name or "").strip()
     is_ours = re.fullmatch(r"mpe2\.simple\w*", name) or _look_up(name)
     return ":" in name or (_is_module_name(name) and not is_ours)
+
+
+def family_of_id(name: str) -> str | None:
+    spec = gym.registry.get(registered_id(name))
+    return spec and family_of_module(str(spec.entry_point).partition(":")[0])
 
 
 def bare_id(name: str | None) -> str:

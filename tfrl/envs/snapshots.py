@@ -71,6 +71,11 @@ class Snapshots:
 def _adapter(layer: Any) -> Adapter | None:
     family = None if isinstance(layer, gym.Wrapper) else family_of(layer)
     if family == "atari":
+        if layer.ale.getFloat("repeat_action_probability"):
+            raise UsageError(
+                "A planner cannot restore an Atari game with sticky actions, because ALE's state "
+                'leaves out the last action. Use the env_kwargs {"repeat_action_probability": 0}.'
+            )
         return functools.partial(layer.clone_state, include_rng=True), layer.restore_state
     if hasattr(layer, "clone_state") and hasattr(layer, "restore_state"):
         return layer.clone_state, layer.restore_state

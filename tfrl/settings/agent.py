@@ -43,6 +43,8 @@ class AgentSettings(Settings):
     is_team: ClassVar[bool] = False
     counterpart: ClassVar[str] = "multi_ppo"
     """The app to name to someone who brings a team to a single agent, or the reverse."""
+    family_env_kwargs: ClassVar[Presets] = {}
+    """Arguments that the app gives a family's environments, unless the user gives others."""
     presets: ClassVar[Presets] = {}
     family_presets: ClassVar[Presets] = {}
     """Values that apply by themselves to a family of environments, and by name to any other."""

@@ -59,6 +59,7 @@ class DAggerSettings(ImitationSettings):
 class PlannerSettings(ImitationSettings):
     acts_in = "discrete"
     family_presets: ClassVar[Presets] = _PLANNER_PRESETS
+    family_env_kwargs: ClassVar[Presets] = {"atari": {"repeat_action_probability": 0}}
 
     hidden: tuple[int, ...] = inherited(AgentSettings, "hidden", (256,))
     learning_rate: float = inherited(AgentSettings, "learning_rate", 7e-4)
