@@ -80,6 +80,8 @@ def trained(tmp_path_factory):
 @every_agent
 def test_it_learns_a_toy_task(app):
     settings = {"batch_size": 32, "hidden": (32, 32), "gamma": 0.0, "learning_rate": 3e-3}
+    if app == "replay_ac":  # with less, it may settle on two of the three actions
+        settings["entropy_bonus"] = 0.3
     if app == "imagined_dqn":
         settings |= {"model_steps": 600, "model_freq": 10}
     if app not in REPLAYING:

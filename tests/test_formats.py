@@ -40,7 +40,8 @@ def act_by_hand(checkpoint, observation):
         agent = json.loads(archive.read("state.json"), object_hook=read)["agent"]
     agent = agent.get("learners", [agent])[0]
     moments, network = agent["encoder"]["normalizer"], agent.get("actor") or agent["q_network"]
-    scaled = (observation - moments["mean"]) / np.sqrt(moments["squares"] / moments["count"])
+    variance = np.maximum(moments["squares"] / moments["count"], 1e-12)
+    scaled = (observation - moments["mean"]) / np.sqrt(variance)
 
     def two_layers(first, first_bias, last, last_bias):
         return np.maximum(np.clip(scaled, -5, 5) @ first + first_bias, 0) @ last + last_bias

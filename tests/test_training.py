@@ -66,7 +66,10 @@ def test_epsilon_falls_over_the_first_run_and_stays_fixed_when_that_is_extended(
 
 def test_the_run_directory(tmp_path):
     env = SyncVectorEnv([Counter] * 4)
-    agent, options = tiny(env), {"eval_every": 10, "eval_episodes": 2, "checkpoint_every": 10}
+    agent, options = (
+        tiny(env, compile="auto"),
+        {"eval_every": 10, "eval_episodes": 2, "checkpoint_every": 10},
+    )
     result = train(agent, env, 42, tmp_path, eval_env=Counter(2), export=True, **options)
     assert (result.step, result.mean_return, result.episodes) == (44, 11, 2)
     assert [row["step"] for row in rows(tmp_path / "eval.csv")] == ["12", "20", "32", "40", "44"]

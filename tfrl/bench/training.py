@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from tfrl import machine
-from tfrl.bench.trainers import WARMUP_STEPS, train_forever
+from tfrl.bench.trainers import PEERS, WARMUP_STEPS, train_forever
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.making import make_env
 from tfrl.errors import TrainingError
@@ -105,8 +105,9 @@ def _train(entrant: Entrant, settings: TrainBenchSettings, pipe: Any, scratch: s
         env.env = _Stopwatch(env.env, pipe, settings.train_every)
     else:
         env = _Stopwatch(env, pipe, settings.train_every)
-    if len(env.observation_space.shape or ()) == 3:
+    if len(env.observation_space.shape or ()) == 3 and entrant.library not in PEERS:
         machine.prepare_for_images()  # as the apps do
+        machine.import_tensorflow_quietly()
     try:
         train_forever(entrant.library, env, settings, entrant.replay_capacity, scratch)
     except Exception as error:

@@ -86,6 +86,8 @@ def _read(path: Path, metric: str, x: str) -> Run | None:
 
 
 def _text(value: Any) -> str:
+    if value is None:
+        return "none"
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 

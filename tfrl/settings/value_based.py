@@ -134,7 +134,13 @@ class RainbowSettings(ValueSettings):
     app = "rainbow"
     family_presets: ClassVar[Presets] = extended(
         _FAMILY_PRESETS,
-        classic={"v_min": -125.0, "v_max": 125.0, "noisy_sigma": 0.5, "updates_per_step": 0.25},
+        classic={
+            "v_min": -125.0,
+            "v_max": 125.0,
+            "noisy_sigma": 0.5,
+            "updates_per_step": 0.25,
+            "target_every": 50,
+        },
         toy_text={"v_min": -100.0, "v_max": 100.0, "noisy_sigma": 0.5},
         box2d={"v_min": -250.0, "v_max": 250.0, "noisy_sigma": 0.5},
         minatar={"v_min": -20.0, "v_max": 20.0, "noisy_sigma": 0.5},
