@@ -219,13 +219,17 @@ class OnPolicyAgent(Learner):
                 -_LARGEST_SCALED_REWARD, _LARGEST_SCALED_REWARD
             )
         numbers = [reward, gamma * ~columns["terminal"], stepped & ~columns["ended"], stepped]
-        arrays = [x for name, x in columns.items() if "/" in name or name == "action"]
-        arrays.append(np.stack(numbers, -1).astype(np.float32))
+        arrays = [
+            *self._rollout.observations("obs").values(),
+            *self._rollout.observations("next_obs").values(),
+            columns["action"],
+            np.stack(numbers, -1).astype(np.float32),
+        ]
         return [array.reshape(stepped.size, *array.shape[2:]) for array in arrays]
 
     def learn_from_rows(self, updates: tf.Tensor, *rows: tf.Tensor) -> None:
         *leaves, action, numbers = rows
-        names = [name[4:] for name in self._rollout.columns if name.startswith("obs/")]
+        names = list(self._rollout.observations("obs"))
         obs, next_obs = (dict(zip(names, leaves[n:], strict=False)) for n in (0, len(names)))
         whole = Rows(obs, next_obs, action, *tf.unstack(numbers, axis=1), extras={})  # type: ignore[misc]
         # A member of a team may have had no part in a rollout.
@@ -237,12 +241,9 @@ class OnPolicyAgent(Learner):
     def take_result(self, result: np.ndarray) -> None:
         super().take_result(result)
         self.distribution.after_restore()
-        columns = self._rollout.columns
-        if self.settings.normalize_obs and (stepped := columns["stepped"]).any():
-            seen = {n[4:]: x[stepped] for n, x in columns.items() if n.startswith("obs/")}
-            for encoder in {
-                id(each): each for each in (self.encoder, self.critic_encoder)
-            }.values():
+        if self.settings.normalize_obs and (stepped := self._rollout.columns["stepped"]).any():
+            seen = {name: x[stepped] for name, x in self._rollout.observations("obs").items()}
+            for encoder in {self.encoder, self.critic_encoder}:
                 encoder.learn_from(seen)
 
 

@@ -1,7 +1,7 @@
 """The steps that an on-policy agent has taken since it last learnt."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -60,6 +60,9 @@ class Rollout(Stateful):
             column[self._filled :] = 0
         self._filled = 0
         return self.columns
+
+    def observations(self, when: Literal["obs", "next_obs"]) -> Leaves:
+        return {name: self.columns[f"{when}/{name}"] for name in self._names}
 
     def cut(self, copies: Sequence[int]) -> None:
         """These copies begin an episode, whether or not their last one was seen to end."""
