@@ -9,7 +9,7 @@ from tests.support import ROOT, run
 from tfrl.cli.main import APPS
 
 PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").glob("*.md"))]
-OTHER_PROGRAMS_FLAGS = {"check", "flagfile", "help", "wheel"}
+OTHER_PROGRAMS_FLAGS = {"check", "dist", "flagfile", "help", "wheel"}
 
 
 def examples(page):
