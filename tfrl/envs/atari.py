@@ -7,7 +7,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import AtariPreprocessing
 
-from tfrl.envs.families import family_of_module
+from tfrl.envs.families import family_of_spec
 from tfrl.settings.fields import checked
 from tfrl.settings.run import EnvSettings
 
@@ -40,7 +40,7 @@ class AtariGame(AtariPreprocessing):
 
 def shows_screens(spec: EnvSpec, kwargs: Mapping[str, Any]) -> bool:
     """Whether this is an Atari game that shows its screen, and not its memory."""
-    is_atari = family_of_module(str(spec.entry_point).partition(":")[0]) == "atari"
+    is_atari = family_of_spec(spec) == "atari"
     return is_atari and {**spec.kwargs, **kwargs}.get("obs_type") != "ram"
 
 

@@ -1,6 +1,7 @@
 """The simulators that tfrl knows, by the module that each is defined in."""
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 _FAMILIES = {
     "gymnasium.envs.classic_control": "classic",
@@ -19,6 +20,10 @@ def family_of_module(module: str) -> str | None:
     """None for a user's own environment, which may be a real machine."""
     matches = (name for start, name in _FAMILIES.items() if f"{module}.".startswith(f"{start}."))
     return next(matches, None)
+
+
+def family_of_spec(spec: EnvSpec) -> str | None:
+    return family_of_module(str(spec.entry_point).partition(":")[0])
 
 
 def family_of(env: gym.Env | gym.vector.VectorEnv) -> str | None:

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from tfrl.envs.atari import AtariGame, shows_screens
-from tfrl.envs.families import family_of, family_of_module
+from tfrl.envs.families import family_of, family_of_spec
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.group import EnvGroup
 from tfrl.envs.making import build_env, without_version_advice
@@ -49,7 +49,7 @@ def task_of(env: AnyEnv) -> Task:
         spaces = env.observation_space, env.action_space
     family = family_of(env)
     if isinstance(env, VectorEnv) and spec is not None:
-        family = family_of_module(str(spec.entry_point).partition(":")[0])
+        family = family_of_spec(spec)
     return Task(*spaces, _settings(env, spec), family)
 
 
@@ -69,9 +69,8 @@ def twin_of(env: AnyEnv) -> gym.Env:
     env = _example(env)
     if isinstance(env, TeamEnv) and isinstance(env.parallel, Parallel):
         return build_env(env.parallel.settings)
-    if isinstance(env, TeamEnv) and family_of(
-        env
-    ):  # its copy is a new one, with the same arguments
+    if isinstance(env, TeamEnv) and family_of(env):
+        # Its copy is a new one, with the same arguments.
         return TeamEnv(copy.deepcopy(env.parallel))
     spec = _spec(env)
     if spec is None:

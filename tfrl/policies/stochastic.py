@@ -90,8 +90,7 @@ class Beta(Distribution):
     def _parameters(self, ops: Ops, outputs: Array) -> tuple[Array, Array]:
         # Softplus, in operations that every export has. The halves keep its slope at 0.
         size = ops.abs(outputs)
-        log = np.log if ops is array_ops else tf.math.log
-        both = 1 + (outputs + size) / 2 + log(1 + ops.exp(-size))
+        both = 1 + (outputs + size) / 2 + ops.math.log(1 + ops.exp(-size))
         return both[:, : self.outputs // 2], both[:, self.outputs // 2 :]
 
 

@@ -41,7 +41,8 @@ def train(
         callbacks: Functions that see each `Episode` and `Evaluation`, and return True to stop.
         **settings: The other settings of a run, such as `resume` and `eval_every`.
     """
-    if not task_of(env).env.atari_preprocessing and task_of(env).env.wrapper == ():
+    given_env = task_of(env).env
+    if not given_env.atari_preprocessing and not given_env.wrapper:
         warn("This Atari game has no preprocessing. tfrl.make_env(id) gives the usual wrappers.")
     RunSettings.refuse_unknown(settings, "train")
     given = {**settings, "run_dir": run_dir, "preset": agent.settings.preset}
@@ -68,7 +69,7 @@ def train(
                 warn(f"There will be no evaluation: give eval_env, because {error}.")
         envs = as_group(env)
         # A saved env keeps its module:Id spelling. The checkpoint sees to it that it is the same.
-        made = EnvSettings.picked_from(saved) if saved else task_of(env).env
+        made = EnvSettings.picked_from(saved) if saved else given_env
         described = {**made.as_json(), **VectorSettings(envs.size).as_json()}
         return run_training(agent, envs, eval_env, run, described, callbacks)
 

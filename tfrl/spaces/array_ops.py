@@ -17,6 +17,7 @@ concat = np.concatenate
 equal = np.equal
 exp = np.exp
 gather = np.take
+math = np  # for tf.math.log and the like
 maximum = np.maximum
 minimum = np.minimum
 reduce_max = np.maximum.reduce
