@@ -9,8 +9,9 @@ Those in formats/1 were written by:
 with Pendulum-v1, CartPole-v1 for discrete actions, or mpe2.simple_spread_v4 for a team. An app got
 only the flags that it has, of those and of --rollout_steps=20 --epochs=1 --activation=relu
 --updates_per_step=1 --atoms=3 --quantiles=3 --meta_steps=8 --model_steps=30 --codes=2 and
---code_size=1. The buffer holds one truncated episode with the observations 0 to 3, the rewards 1,
-10 and 100, and the priorities 1, 2 and 4.
+--code_size=1. Those with a teacher got --max_episode_steps=5, and --nodes=1 or
+--expert=ddpg/export/policy.tflite. The buffer holds one truncated episode with the observations 0
+to 3, the rewards 1, 10 and 100, and the priorities 1, 2 and 4.
 """
 
 import json
@@ -76,8 +77,10 @@ def test_a_stored_run_acts_and_resumes(app, tmp_path):
     observations = agent.sample.observations()["observation"]
     outputs = act_by_hand(folder / "checkpoints" / "step-000000000050.zip", observations)
     np.testing.assert_allclose(agent.act(observations), actions_of(app, outputs), atol=1e-5)
-    main(app, [f"--run_dir={folder}", "--resume", "--steps=60", "--noexport"])
-    assert int(first_learner(folder).updates) == {"a2c": 3, "ppo": 15, "multi_ppo": 15}.get(app, 40)
+    expert = [f"--expert={FIRST / 'ddpg' / 'export'}"] * (app == "dagger")
+    main(app, [f"--run_dir={folder}", "--resume", "--steps=60", "--noexport", *expert])
+    updates = {"a2c": 3, "ppo": 15, "multi_ppo": 15, "dagger": 120, "pi_iw": 55, "alphazero": 55}
+    assert int(first_learner(folder).updates) == updates.get(app, 40)
     assert [row["step"] for row in rows(folder / "eval.csv")] == ["50", "60"]
 
 

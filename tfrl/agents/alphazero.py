@@ -19,7 +19,7 @@ _LARGEST_LOG_VALUE = 30.0
 
 
 class AlphaZero(Planner):
-    """The network gives logits, and then the value on a signed log scale, which suits any reward."""
+    """The network gives logits, then the value on a signed log scale, which suits any reward."""
 
     settings: AlphaZeroSettings
     settings_class = AlphaZeroSettings

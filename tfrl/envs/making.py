@@ -17,7 +17,7 @@ from typing import Any
 import gymnasium as gym
 
 from tfrl.envs import atari
-from tfrl.envs.families import family_of_module
+from tfrl.envs.families import family_of_spec
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.parallel import Parallel, is_parallel
 from tfrl.envs.team import TeamEnv
@@ -86,7 +86,7 @@ def names_a_module(name: str | None) -> bool:
 
 def family_of_id(name: str) -> str | None:
     spec = gym.registry.get(registered_id(name))
-    return spec and family_of_module(str(spec.entry_point).partition(":")[0])
+    return spec and family_of_spec(spec)
 
 
 def bare_id(name: str | None) -> str:

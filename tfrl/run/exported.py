@@ -51,7 +51,8 @@ class ExportedPolicy:
         is_float = np.dtype(space.dtype).kind == "f"
         if action.shape[1:] != space.shape or (action.dtype.kind == "f") != is_float:
             raise UsageError(
-                f"{self.path} gives {action.dtype} actions of shape {action.shape[1:]}, not {space}."
+                f"{self.path} gives {action.dtype} actions of shape {action.shape[1:]}, "
+                f"not {space}."
             )
 
     def act(self, obs: Leaves) -> np.ndarray:

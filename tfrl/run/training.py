@@ -123,7 +123,6 @@ def _run(loop: Loop, agent: Agent, config: Mapping[str, Any]) -> Evaluation | No
     result = loop.run(config)
     if agent.metrics and not agent.latest:
         causes = [name for name in _WHEN_TO_LEARN if name in agent.settings.names()]
-        warn(
-            f"The run ended before the agent's first update. See {' and '.join(causes or ['steps'])}."
-        )
+        see = " and ".join(causes or ["steps"])
+        warn(f"The run ended before the agent's first update. See {see}.")
     return result

@@ -16,7 +16,7 @@ class NoveltyTable:
         self._true_by_depth = [0]  # the features that were true at each depth or a smaller one
 
     def enter(self, features: int, depth: int) -> bool:
-        """Takes in a new state. Returns whether it has a feature at a smaller depth than any had."""
+        """Takes in a new state. Returns whether it has a feature at a new smallest depth."""
         table = self._true_by_depth
         table += table[-1:] * (depth + 1 - len(table))
         if not features & ~table[depth]:
