@@ -80,7 +80,7 @@ def _adapter(layer: Any) -> Adapter | None:
     if hasattr(layer, "clone_state") and hasattr(layer, "restore_state"):
         return layer.clone_state, layer.restore_state
     if family == "classic":
-        return _attributes(layer, [name for name in _CLASSIC_ATTRIBUTES if hasattr(layer, name)])
+        return _attributes(layer, _CLASSIC_ATTRIBUTES)
     if type(layer) in _ATTRIBUTES:
         return _attributes(layer, names) if (names := _ATTRIBUTES[type(layer)]) else None
     if isinstance(layer, _MAPPINGS):  # `check` finds out those that keep a state

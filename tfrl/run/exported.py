@@ -81,7 +81,8 @@ def open_export(path: Path) -> tuple[ExportedPolicy, Task | None]:
     if (path / DESCRIPTION).is_file():
         if "files" not in (described := read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)):
             raise UsageError(f"{path} holds a team. Name the folder of one of its agents.")
-        path = next((path / name for name in FILES.values() if name in described["files"]), path)
+        listed = (path / name for name in FILES.values() if name in described["files"])
+        path = next(filter(Path.exists, listed), path)
     beside = path.absolute().parent / DESCRIPTION
     task = Task.from_json(read_json(beside, DESCRIPTION_FORMAT)) if beside.is_file() else None
     return ExportedPolicy(path), task
