@@ -10,10 +10,10 @@ from gymnasium import spaces
 import tfrl
 from tests.support import tiny, train
 from tests.toys import UNIT, Spaces
+from tfrl.deploy.exported import ExportedPolicy
 from tfrl.policies.encoder import Encoder
 from tfrl.policies.noise import Noise
 from tfrl.policies.normalizer import Normalizer
-from tfrl.run.exported import ExportedPolicy
 from tfrl.spaces import array_ops
 from tfrl.spaces.observations import ObservationLayout
 from tfrl.spaces.serial import space_from_json, space_to_json

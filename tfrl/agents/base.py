@@ -12,7 +12,7 @@ from tfrl.envs.group import EnvGroup, Step
 from tfrl.envs.inspecting import AnyEnv, task_of
 from tfrl.errors import UsageError
 from tfrl.settings.agent import AgentSettings
-from tfrl.spaces.observations import Leaves
+from tfrl.spaces.observations import Act, Leaves
 from tfrl.spaces.task import Task
 from tfrl.state import Stateful
 
@@ -129,7 +129,7 @@ class Agent(Stateful, abc.ABC):
         """Pictures for TensorBoard, grey or in colour, with values in [0, 1]."""
         return {}
 
-    def meet_expert(self, open_expert: Callable[[Any], Callable[[Leaves], np.ndarray]]) -> None:
+    def meet_expert(self, open_expert: Callable[[Any], Act]) -> None:
         """Is given a way to open a teacher, before it trains."""
 
     def borrowed(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ from tfrl.policies.stochastic import discrete_distribution
 from tfrl.settings.teachers import DAggerSettings
 from tfrl.spaces import array_ops
 from tfrl.spaces.actions import ContinuousActions
-from tfrl.spaces.observations import Leaves, batch_size
+from tfrl.spaces.observations import Act, Leaves, batch_size
 
 
 class DAgger(Imitator):
@@ -31,14 +31,14 @@ class DAgger(Imitator):
     settings_class = DAggerSettings
     factory_names = ("actor", "actor_optimizer")
     metrics = ("loss",)
-    label: Callable[[Leaves], np.ndarray]
+    label: Act
 
     def __init__(self, env: Any, expert: Any = None, **settings: Any) -> None:
         is_code = callable(expert) or hasattr(expert, "act")
         super().__init__(env, expert=None if is_code else expert, **settings)
         self._expert = expert if is_code else self.settings.expert
 
-    def meet_expert(self, open_expert: Callable[[Any], Callable[[Leaves], np.ndarray]]) -> None:
+    def meet_expert(self, open_expert: Callable[[Any], Act]) -> None:
         self.label = open_expert(self._expert)
 
     def build(self) -> tuple[keras.Model, Head]:

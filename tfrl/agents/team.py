@@ -190,10 +190,8 @@ class _TeamPolicy:
         self._team = team
 
     def act(self, obs: Leaves) -> np.ndarray:
-        roster, players = self._team.roster, self._team.players.values()
-        return roster.joined(
-            [each.policy.act(roster.observation_of(n, obs)) for n, each in enumerate(players)]
-        )
+        players = self._team.players.values()
+        return self._team.roster.acting_by([each.policy.act for each in players])(obs)
 
     def refresh(self) -> None:
         for learner in self._team.learners:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 import tfrl
-from tfrl.cli.trust import require_modules_again
+from tfrl.cli.trust import env_settings_over
+from tfrl.deploy.exported import DESCRIPTION, DESCRIPTION_FORMAT, open_export
 from tfrl.envs.group import LocalGroup
 from tfrl.envs.inspecting import frame_skip, task_of
-from tfrl.envs.making import bare_id, build_env, registered_id
+from tfrl.envs.making import build_env
 from tfrl.envs.vector import as_group
 from tfrl.envs.video import Recording, prepare_to_record
 from tfrl.errors import UsageError
@@ -22,10 +22,8 @@ from tfrl.files import as_path, read_json
 from tfrl.run.directory import RunDirectory
 from tfrl.run.evaluation import play
 from tfrl.run.events import Evaluation
-from tfrl.run.exported import DESCRIPTION, DESCRIPTION_FORMAT, open_export
 from tfrl.settings.run import EnvSettings
 from tfrl.settings.tools import EvaluateSettings
-from tfrl.spaces.observations import Leaves
 from tfrl.spaces.task import Task
 from tfrl.spaces.team import Roster
 
@@ -36,7 +34,7 @@ def run(app: str, given: dict[str, Any]) -> None:
         result = _evaluate_export(as_path(given["policy"]), settings, given)
     else:
         saved = EnvSettings.picked_from(RunDirectory(settings.run_dir).read_config()["settings"])
-        with _environment(_env_settings(saved, given), settings.video) as env:
+        with _environment(env_settings_over(saved, given), settings.video) as env:
             agent = tfrl.load(settings.run_dir, settings.checkpoint)
             result = tfrl.evaluate(agent, env, settings.episodes, settings.seed)
     print(json.dumps({"episodes": result.episodes, **result.summary()}))
@@ -49,7 +47,7 @@ def _evaluate_export(path: Path, settings: EvaluateSettings, given: dict[str, An
             return _evaluate_team(path, described, settings, given)
     policy, task = open_export(path)
     saved = task.env if task else EnvSettings()
-    with _environment(_env_settings(saved, given), settings.video) as env:
+    with _environment(env_settings_over(saved, given), settings.video) as env:
         if task_of(env).roster:
             raise UsageError("A team plays together. Give --policy the folder that holds them all.")
         policy.check_fits_task(task_of(env), task)
@@ -62,12 +60,8 @@ def _evaluate_team(
     task = Task.from_json(described)
     roster = Roster.from_json(described["agents"])
     folders = [path / Path(described["folders"][name]).name for name in roster.names]
-    policies = [open_export(folder)[0] for folder in folders]
-
-    def act(obs: Leaves) -> np.ndarray:
-        return roster.joined([x.act(roster.observation_of(n, obs)) for n, x in enumerate(policies)])
-
-    with _environment(_env_settings(task.env, given), settings.video) as env:
+    act = roster.acting_by([open_export(folder)[0].act for folder in folders])
+    with _environment(env_settings_over(task.env, given), settings.video) as env:
         task.check_fits(task_of(env))
         return play(act, as_group(env, for_evaluation=True), settings.episodes, settings.seed)
 
@@ -86,13 +80,3 @@ def _environment(settings: EnvSettings, video: str | None) -> Iterator[gym.Env]:
     with Recording(env, as_path(video), frame_skip(env)) as recording:
         yield recording
         recording.keep()
-
-
-def _env_settings(saved: EnvSettings, given: dict[str, Any]) -> EnvSettings:
-    """The flags over the saved settings. Arguments saved for another id do not carry over."""
-    require_modules_again(saved, given)
-    kept = {**saved.as_json(), "render": False}
-    if given.get("env") and registered_id(given["env"]) != bare_id(saved.env):
-        kept.update(env_kwargs={}, max_episode_steps=None, atari_preprocessing=True)
-    kwargs = {**kept["env_kwargs"], **given.get("env_kwargs", {})}
-    return EnvSettings.picked_from({**kept, **given, "env_kwargs": kwargs})

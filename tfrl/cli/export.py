@@ -1,24 +1,48 @@
 """The export app."""
 
+import contextlib
 from typing import Any
 
 import tfrl
-from tfrl.errors import format_size
+from tfrl.cli.trust import env_settings_over
+from tfrl.deploy.exported import DESCRIPTION, DESCRIPTION_FORMAT
+from tfrl.envs.making import build_env
+from tfrl.errors import UsageError, format_size, warn
 from tfrl.files import as_path, read_json
 from tfrl.run.directory import RunDirectory
-from tfrl.run.exported import DESCRIPTION, DESCRIPTION_FORMAT, FILES
-from tfrl.settings.tools import ExportSettings
+from tfrl.settings.run import EnvSettings
+from tfrl.settings.tools import FILES, ExportSettings, FormatSettings
 
 
 def run(app: str, given: dict[str, Any]) -> None:
-    settings = ExportSettings(**given)
+    settings, formats = ExportSettings.picked_from(given), FormatSettings.picked_from(given)
     directory = RunDirectory(given["run_dir"])
-    directory.read_config()
+    saved = EnvSettings.picked_from(directory.read_config()["settings"])
     out = as_path(settings.out or directory.export)
-    agent = tfrl.load(directory.path, settings.checkpoint)
-    described = tfrl.export(agent, out, settings.format, settings.tolerance)
+    with contextlib.ExitStack() as cleanup:
+        env = None
+        if formats.precision != "float32" and formats.episodes:
+            try:
+                env = cleanup.enter_context(build_env(env_settings_over(saved, given)))
+            except UsageError as error:
+                if given.keys() & EnvSettings.names():
+                    raise
+                warn(f"No episodes are played, so the returns are not compared. {error}")
+        agent = tfrl.load(directory.path, settings.checkpoint)
+        described = tfrl.export(agent, out, **formats.as_json(), env=env)
+    returns = None
     for folder in [out / name for name in described.get("folders", {"": ""}).values()]:
         files = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT)["files"]
-        for name in dict.fromkeys(FILES[each] for each in settings.format):
-            size, difference = format_size(files[name]["bytes"]), files[name]["difference"]
-            print(f"{folder / name}: {size}, differs from the agent by {difference:.2g}")
+        for name in map(FILES.__getitem__, formats.kinds):
+            facts = files[name]
+            returns = facts.get("mean_return", returns)
+            print(
+                f"{folder / name}: {format_size(facts['bytes'])}, acts in "
+                f"{facts['latency_microseconds']:,.0f} µs, and differs from the agent by "
+                f"{facts['difference']:.2g}"
+            )
+    if returns:
+        print(
+            f"Mean return over {returns['episodes']} episodes: the agent {returns['agent']:,.1f}, "
+            f"{formats.precision} {returns['export']:,.1f}"
+        )

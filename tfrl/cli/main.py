@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import tfrl
 from tfrl.cli.flags import HELP_FLAGS, help_text, parse_flags
 from tfrl.errors import Error, TfrlWarning, UsageError, suggestion
-from tfrl.settings.benchmarks import ReplayBenchSettings, TrainBenchSettings
+from tfrl.settings.benchmarks import PolicyBenchSettings, ReplayBenchSettings, TrainBenchSettings
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.fields import Settings
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
-from tfrl.settings.tools import EvaluateSettings, ExportSettings, PlotSettings
+from tfrl.settings.tools import EvaluateSettings, ExportSettings, FormatSettings, PlotSettings
 
 
 class App(NamedTuple):
@@ -38,9 +38,14 @@ APPS = {
         "evaluate",
     ),
     "export": App(
-        "Write a run's policy as a SavedModel and for TFLite.", (ExportSettings,), "export"
+        "Write a run's policy as a SavedModel, or for TFLite or ONNX.",
+        (ExportSettings, FormatSettings, EnvSettings),
+        "export",
     ),
     "plot": App("Compare the learning curves of runs.", (PlotSettings,), "plot"),
+    "bench_policy": App(
+        "Time exports against Stable-Baselines3.", (PolicyBenchSettings,), "bench_policy"
+    ),
     "bench_replay": App("Time the replay buffer.", (ReplayBenchSettings,), "bench_replay"),
     "bench_train": App(
         "Time training against Stable-Baselines3 and SBX.", (TrainBenchSettings,), "bench_train"

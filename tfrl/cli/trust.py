@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfrl.envs.making import names_a_module
+from tfrl.envs.making import bare_id, names_a_module, registered_id
 from tfrl.errors import UsageError
 from tfrl.settings.run import EnvSettings
 
@@ -24,3 +24,13 @@ def require_modules_again(saved: EnvSettings, given: Mapping[str, Any]) -> None:
             "tfrl imports no module just because a saved file names it. If you trust this one, "
             f"give it again: {' '.join(needed)}{note}"
         )
+
+
+def env_settings_over(saved: EnvSettings, given: Mapping[str, Any]) -> EnvSettings:
+    """The flags over the saved settings. Arguments saved for another id do not carry over."""
+    require_modules_again(saved, given)
+    kept = {**saved.as_json(), "render": False}
+    if given.get("env") and registered_id(given["env"]) != bare_id(saved.env):
+        kept.update(env_kwargs={}, max_episode_steps=None, atari_preprocessing=True)
+    kwargs = {**kept["env_kwargs"], **given.get("env_kwargs", {})}
+    return EnvSettings.picked_from({**kept, **given, "env_kwargs": kwargs})

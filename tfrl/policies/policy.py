@@ -28,13 +28,13 @@ def as_is(ops: Ops, outputs: Array) -> Array:
 
 
 class Greedy:
-    """The head that takes the action with the highest score."""
+    """The head that takes the action with the highest score, or in each part of one, the choice."""
 
     def __init__(self, scores: Head) -> None:
         self.scores = scores
 
     def __call__(self, ops: Ops, outputs: Array) -> Array:
-        return ops.argmax(self.scores(ops, outputs), 1)
+        return ops.argmax(self.scores(ops, outputs), -1)
 
 
 most_likely = Greedy(as_is)
@@ -72,9 +72,11 @@ class Policy:
         """The deterministic actions for a batch, as the environment takes them."""
         return self.actions.to_env(array_ops, self.head(array_ops, self.outputs(obs)))
 
-    def serve(self, obs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        """`act`, on tensors."""
-        return self.actions.to_env(tf, self.head(tf, self._outputs(obs)))
+    def serve(self, obs: Mapping[str, tf.Tensor], before_network: Any = None) -> tf.Tensor:
+        """`act`, on tensors. `before_network` is a function of the features."""
+        features = self.encoder(tf, obs)
+        outputs = self._outputs(before_network(features) if before_network else features)
+        return self.actions.to_env(tf, self.head(tf, outputs))
 
     def outputs(self, obs: Leaves) -> np.ndarray:
         if self.host_copy is not None:
@@ -98,9 +100,9 @@ class Policy:
         ours = self.act(obs)
         if isinstance(self.head, Greedy):
             scores = self.head.scores(array_ops, self.outputs(obs))
-            is_best = np.isclose(scores, scores.max(1, keepdims=True), _ROUNDING, _ROUNDING**2)
-            choices = self.actions.to_env(array_ops, np.arange(scores.shape[1]))
-            ours = np.where((is_best & (actions[:, None] == choices)).any(1), actions, ours)
+            is_best = np.isclose(scores, scores.max(-1, keepdims=True), _ROUNDING, _ROUNDING**2)
+            is_taken = self.actions.from_env(actions)[..., None] == np.arange(scores.shape[-1])
+            ours = np.where((is_best & is_taken).any(-1).reshape(ours.shape), actions, ours)
         return self.actions.difference(actions, ours)
 
     def weights(self) -> tf.Tensor:
@@ -117,11 +119,11 @@ class Policy:
         if self.host_copy is not None:
             self.host_copy.load(to_host(self._read_weights()))
 
-    def _outputs(self, obs: Mapping[str, Any]) -> tf.Tensor:
-        return tf.cast(self.network(self.encoder(tf, obs), training=False), tf.float32)
+    def _outputs(self, features: Any) -> tf.Tensor:
+        return tf.cast(self.network(features, training=False), tf.float32)
 
     def _outputs_in_order(self, *leaves: tf.Tensor) -> tf.Tensor:
-        return self._outputs(dict(zip(self._names, leaves, strict=True)))
+        return self._outputs(self.encoder(tf, dict(zip(self._names, leaves, strict=True))))
 
     def _noisy_outputs(self, *leaves_and_normals: tf.Tensor) -> tf.Tensor:
         *leaves, normals = leaves_and_normals

@@ -13,7 +13,7 @@ import tensorflow_probability as tfp
 
 from tfrl.errors import UsageError
 from tfrl.networks.defaults import Parameter
-from tfrl.policies.policy import Head, as_is, most_likely
+from tfrl.policies.policy import Greedy, Head, as_is, most_likely
 from tfrl.settings.on_policy import OnPolicySettings
 from tfrl.spaces import array_ops
 from tfrl.spaces.actions import Actions, BinaryActions, ContinuousActions, MultiDiscreteActions
@@ -112,7 +112,7 @@ class MultiCategorical(Distribution):
     """The outputs are the logits of each part in turn."""
 
     def __init__(self, counts: np.ndarray) -> None:
-        self.outputs, self.deterministic = int(counts.sum()), self._most_likely
+        self.outputs, self.deterministic = int(counts.sum()), Greedy(self._table)
         # A table with a row for each part, whose shorter rows are filled with what is never drawn.
         choices = np.arange(counts.max())
         self._places = np.minimum((counts.cumsum() - counts)[:, None] + choices, self.outputs - 1)
@@ -127,9 +127,6 @@ class MultiCategorical(Distribution):
     def sample_on_host(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         logits = self._table(array_ops, outputs)
         return (logits + generator.gumbel(size=logits.shape)).argmax(-1)
-
-    def _most_likely(self, ops: Ops, outputs: Array) -> Array:
-        return ops.argmax(self._table(ops, outputs), 2)
 
     def _table(self, ops: Ops, outputs: Array) -> Array:
         return ops.gather(outputs, self._places.astype(np.int32), axis=1) + self._filling

@@ -1,6 +1,5 @@
 """Plays whole episodes with a deterministic policy."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +13,7 @@ from tfrl.run.events import Evaluation
 from tfrl.run.finite import check_observations, check_step
 from tfrl.seeding import derive_seed, host_generator
 from tfrl.settings.fields import checked
-from tfrl.spaces.observations import Leaves
+from tfrl.spaces.observations import Act, Leaves
 
 if TYPE_CHECKING:
     from tfrl.agents.base import Agent
@@ -46,9 +45,7 @@ def random_states(agent: "Agent", envs: EnvGroup) -> Leaves:
     return {name: np.concatenate([obs[name] for obs in seen])[:count] for name in seen[0]}
 
 
-def play(
-    act: Callable[[Leaves], np.ndarray], envs: EnvGroup, episodes: int, seed: int
-) -> Evaluation:
+def play(act: Act, envs: EnvGroup, episodes: int, seed: int) -> Evaluation:
     # Each copy plays a fixed share. Taking the first to end would favour short episodes.
     owed = [len(range(number, episodes, envs.size)) for number in range(envs.size)]
     cap = None if has_time_limit(envs) else LONGEST_UNLIMITED_EPISODE

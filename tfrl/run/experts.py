@@ -1,21 +1,18 @@
 """Makes a function that labels observations, of whatever the user gives as an expert."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from tfrl.agents.base import Agent
+from tfrl.deploy.exported import open_export
 from tfrl.errors import UsageError
 from tfrl.files import as_path
 from tfrl.run.checkpoints import load
 from tfrl.run.directory import RunDirectory
-from tfrl.run.exported import open_export
-from tfrl.spaces.observations import Leaves, ObservationLayout, batch_size
+from tfrl.spaces.observations import Act, ObservationLayout, batch_size
 from tfrl.spaces.task import Task
-
-Act = Callable[[Leaves], np.ndarray]
 
 
 def open_expert(task: Task, expert: Any) -> Act:

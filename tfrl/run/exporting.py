@@ -1,4 +1,4 @@
-"""Writes a policy as a SavedModel and a TFLite file, and checks each against the agent."""
+"""`export`: writes a draft of every file, checks each, and only then puts them in place."""
 
 import re
 import shutil
@@ -7,29 +7,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
-import tfrl
 from tfrl.agents.base import Agent
 from tfrl.agents.learner import Learner
-from tfrl.envs import atari
-from tfrl.errors import Error, ExportError, UsageError, warn
+from tfrl.deploy.checking import check
+from tfrl.deploy.conversion import convert
+from tfrl.deploy.description import describe, describe_team
+from tfrl.deploy.exported import DESCRIPTION, ExportedPolicy
+from tfrl.envs.inspecting import AnyEnv, task_of
+from tfrl.envs.vector import as_group
+from tfrl.errors import UsageError
 from tfrl.files import PathLike, as_path, write_json, writing
-from tfrl.machine import native_output_hidden
-from tfrl.run.exported import (
-    DESCRIPTION,
-    DESCRIPTION_FORMAT,
-    FILES,
-    OUTPUT,
-    SIGNATURE,
-    ExportedPolicy,
-)
+from tfrl.policies.observation_sample import ObservationSample
+from tfrl.run.evaluation import play
 from tfrl.seeding import host_generator
-from tfrl.settings.fields import checked
-from tfrl.settings.tools import FORMATS, TOLERANCE, Format
-from tfrl.spaces.observations import Leaves, batch_size
+from tfrl.settings.tools import FILES, TOLERANCES, Format, FormatSettings, Precision
+from tfrl.spaces.observations import Act, Leaves, ObservationLayout, batch_size
 
 _RANDOM_OBSERVATIONS = 64
 
@@ -37,44 +31,113 @@ _RANDOM_OBSERVATIONS = 64
 def export(
     agent: Agent,
     out: PathLike,
-    format: Sequence[Format] | str = FORMATS,
-    tolerance: float = TOLERANCE,
+    format: Sequence[Format] | str = FormatSettings.format,
+    precision: Precision = FormatSettings.precision,
+    tolerance: float | None = None,
+    *,
+    env: AnyEnv | None = None,
+    episodes: int = FormatSettings.episodes,
 ) -> dict[str, Any]:
     """Writes the agent's policy into the folder `out`, and returns what policy.json holds.
 
-    A team gets a folder for each agent. Each file is loaded again and compared with the agent.
-    If one differs by more than `tolerance`, nothing in `out` changes.
+    Each file is loaded again and compared with the agent. If one differs by more than its
+    tolerance, nothing in `out` changes. A team gets a folder for each agent.
+
+    Args:
+        agent: Any agent.
+        out: The folder. Other files in it are left alone.
+        format: Some of saved_model, tflite and onnx.
+        precision: That of the TFLite file: float32, float16 or int8.
+        tolerance: The largest difference that is kept, in place of each precision's own.
+        env: Where a float16 or int8 file and the agent each play, to compare their returns.
+        episodes: How many each of them plays.
     """
-    formats = checked("format", tuple[Format, ...], format)
-    if not formats:
-        raise UsageError(f"format must name at least one of {', '.join(FORMATS)}.")
-    tolerance = checked("tolerance", float, tolerance, at_least=0)
-    folder = as_path(out)
+    settings = FormatSettings(format, precision, tolerance, episodes)  # type: ignore[arg-type]
+    folder, places = as_path(out), _folder_names(list(agent.players))
     agent.policy.refresh()
+    trial = None
+    if env is not None and settings.episodes and settings.precision != "float32":
+        trial = _Trial(agent, env, settings.episodes)
+    samples = {name: _observations(agent, name, trial, settings) for name in places}
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as scratch:
-            draft = Path(scratch)
-            places, described = _folder_names(list(agent.players)), {}
+            draft, files, lite = Path(scratch), {}, {}
             for name, player in agent.players.items():
-                where = draft / places[name]
-                where.mkdir(exist_ok=True)
-                _convert(player, where, formats)
-                files = {FILES[n]: _compare(player, where / FILES[n], tolerance) for n in formats}
-                earlier = _other_files(player, folder / places[name], files)
-                described[name] = _describe(agent, player, {**earlier, **files})
-                write_json(where / DESCRIPTION, described[name])
-            if "" not in described:
-                described[""] = {**_heading(agent), **agent.task.as_json(), "folders": places}
-                write_json(draft / DESCRIPTION, described[""])
-            names = dict.fromkeys([*(FILES[each] for each in formats), DESCRIPTION])
-            paths = [Path(place, name) for place in places.values() for name in names]
-            for number, path in enumerate(dict.fromkeys([*paths, Path(DESCRIPTION)])):
-                (folder / path).parent.mkdir(exist_ok=True)
-                if (folder / path).is_dir():
-                    shutil.move(folder / path, draft / f".old-{number}")
-                (draft / path).replace(folder / path)
+                (draft / places[name]).mkdir(exist_ok=True)
+                files[name], lite[name] = _draft(
+                    player, *samples[name], draft / places[name], settings
+                )
+            returns = trial and trial.compare([each.act for each in lite.values() if each])
+            described = {"": describe_team(agent, places)}
+            for name, player in agent.players.items():
+                if returns:
+                    files[name][FILES["tflite", settings.precision]]["mean_return"] = returns
+                described[name] = describe(agent, player, folder / places[name], files[name])
+            for name, description in described.items():
+                write_json(draft / places.get(name, "") / DESCRIPTION, description)
+            paths = [Path(places[name], x) for name in files for x in (*files[name], DESCRIPTION)]
+            _move(dict.fromkeys([*paths, Path(DESCRIPTION)]), draft, folder)
     return described[""]
+
+
+class _Trial:
+    """Episodes that the agent plays, and then its export."""
+
+    def __init__(self, agent: Agent, env: AnyEnv, episodes: int) -> None:
+        agent.task.check_fits(task_of(env))
+        self._roster, self._episodes = agent.task.roster, episodes
+        self._envs = as_group(env, for_evaluation=True)
+        self._seen = ObservationSample(ObservationLayout(agent.task.observation_space))
+
+        def act(obs: Leaves) -> np.ndarray:
+            self._seen.offer(obs)
+            return agent.policy.act(obs)
+
+        self._agents_return = play(act, self._envs, episodes, seed=0).mean_return
+
+    def seen_by(self, player: str) -> Leaves:
+        obs, roster = self._seen.observations(), self._roster
+        return roster.observation_of(roster.names.index(player), obs) if roster else obs
+
+    def compare(self, acts: Sequence[Act]) -> dict[str, float]:
+        act = self._roster.acting_by(acts) if self._roster else acts[0]
+        exports_return = play(act, self._envs, self._episodes, seed=0).mean_return
+        return {"episodes": self._episodes, "agent": self._agents_return, "export": exports_return}
+
+
+def _observations(
+    agent: Agent, name: str, trial: _Trial | None, settings: FormatSettings
+) -> tuple[Leaves, str]:
+    """Those to calibrate and compare on, and where they are from."""
+    player, found = agent.players[name], {}
+    if player.sample.kept:
+        found["training"] = player.sample.observations()
+    if trial:
+        found["play"] = trial.seen_by(name)
+    if not found and settings.precision == "int8":
+        raise UsageError(
+            "int8 is calibrated on real observations, and this agent has seen none. Train it "
+            "first, or give export an env."
+        )
+    found = found or {"random": player.layout.random(host_generator(0), _RANDOM_OBSERVATIONS)}
+    names = [leaf.name for leaf in player.layout.leaves]
+    return {n: np.concatenate([x[n] for x in found.values()]) for n in names}, " and ".join(found)
+
+
+def _draft(
+    player: Learner, obs: Leaves, source: str, folder: Path, settings: FormatSettings
+) -> tuple[dict[str, Any], ExportedPolicy | None]:
+    """The facts of each file, by its name, and the TFLite file if there is one."""
+    files, lite = {}, None
+    compared_on = {"observations": batch_size(obs), "source": source}
+    opened = convert(player.policy, obs, folder, settings.kinds)
+    for (format, precision), exported in zip(settings.kinds, opened, strict=True):
+        tolerance = TOLERANCES[precision] if settings.tolerance is None else settings.tolerance
+        facts = check(exported, player, obs, tolerance)
+        files[exported.path.name] = {"precision": precision, **facts, "compared_on": compared_on}
+        lite = exported if format == "tflite" else lite
+    return files, lite
 
 
 def _folder_names(agents: list[str]) -> dict[str, str]:
@@ -85,102 +148,9 @@ def _folder_names(agents: list[str]) -> dict[str, str]:
     return dict(zip(agents, names, strict=True))
 
 
-def _convert(agent: Learner, draft: Path, formats: Sequence[Format]) -> None:
-    policy, leaves = agent.policy, agent.layout.leaves
-    names = [leaf.name for leaf in leaves]
-
-    def serve(*arrays: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {OUTPUT: policy.serve(dict(zip(names, arrays, strict=True)))}
-
-    saved_model = str(draft / FILES["saved_model"])
-    try:
-        with native_output_hidden():
-            # tf.saved_model.save does not see Keras 3 weights, and would drop them without a word.
-            archive = keras.export.ExportArchive()
-            archive.track(policy.network)
-            if policy.encoder.normalizer:
-                archive.track(policy.encoder.normalizer.variable)
-            specs = [tf.TensorSpec((None, *leaf.shape), leaf.dtype, leaf.name) for leaf in leaves]
-            archive.add_endpoint("serve", serve, specs)
-            archive.write_out(saved_model, verbose=False)
-            if "tflite" in formats:
-                converter = tf.lite.TFLiteConverter.from_saved_model(saved_model, [SIGNATURE])
-                (draft / FILES["tflite"]).write_bytes(converter.convert())
-    except OSError:
-        raise
-    except Exception as error:  # the converters have many kinds, and no common base
-        raise ExportError(f"The policy cannot be converted: {str(error).strip()[:600]}") from error
-
-
-def _compare(agent: Learner, path: Path, tolerance: float) -> dict[str, Any]:
-    obs, source = _observations(agent)
-    exported = ExportedPolicy(path)
-    exported.check_fits(agent.layout)
-    difference = agent.policy.difference(obs, exported.act(obs))
-    if not difference <= tolerance:  # NaN fails too
-        raise ExportError(
-            f"{path.name} differs from the agent by {difference:.3g}, and the tolerance is "
-            f"{tolerance:g}. It was not kept, and any earlier export is as it was."
-        )
-    parts = path.rglob("*") if path.is_dir() else [path]
-    return {
-        "step": agent.steps,
-        "bytes": sum(part.stat().st_size for part in parts if part.is_file()),
-        "difference": difference,
-        "tolerance": tolerance,
-        "compared_on": {"observations": batch_size(obs), "source": source},
-    }
-
-
-def _observations(agent: Learner) -> tuple[Leaves, str]:
-    if agent.sample.kept:
-        return agent.sample.observations(), "training"
-    return agent.layout.random(host_generator(0, "export"), _RANDOM_OBSERVATIONS), "random"
-
-
-def _other_files(agent: Learner, folder: Path, written: Iterable[str]) -> dict[str, Any]:
-    """The files of earlier exports that still act as this agent does."""
-    files = {}
-    for name in FILES.values():
-        if name not in written and (folder / name).exists():
-            try:
-                files[name] = _compare(agent, folder / name, TOLERANCE)
-            except Error:
-                warn(f"{folder / name} holds another policy, so {DESCRIPTION} no longer lists it.")
-    return files
-
-
-def _heading(agent: Agent) -> dict[str, Any]:
-    return {"format": DESCRIPTION_FORMAT, "app": agent.settings.app, "tfrl": tfrl.__version__}
-
-
-def _describe(whole: Agent, agent: Learner, files: dict[str, Any]) -> dict[str, Any]:
-    action, env = agent.policy.act(agent.layout.zeros(1)), agent.task.env
-    wrappers: list[dict[str, Any]] = [{"name": name} for name in env.wrapper]
-    if agent.task.family == "atari" and (game := atari.description(env)):
-        wrappers.insert(0, game)
-    if agent.task.frames > 1:
-        stack = {
-            "frames": agent.task.frames,
-            "axis": -1,
-            "images": "channels last",
-            "order": "oldest first",
-            "padding": 0,
-        }
-        wrappers.append({"name": "frame_stack", **stack})
-    return {
-        **_heading(whole),
-        "signature": SIGNATURE,
-        "inputs": {
-            leaf.name: {**_tensor(leaf.shape, leaf.dtype), "path": list(leaf.path)}
-            for leaf in agent.layout.leaves
-        },
-        "outputs": {OUTPUT: _tensor(action.shape[1:], action.dtype)},
-        **agent.task.as_json(),
-        "wrappers": wrappers,
-        "files": files,
-    }
-
-
-def _tensor(shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
-    return {"shape": [None, *shape], "dtype": dtype.name}
+def _move(paths: Iterable[Path], draft: Path, folder: Path) -> None:
+    for number, path in enumerate(paths):
+        (folder / path).parent.mkdir(exist_ok=True)
+        if (folder / path).is_dir():
+            shutil.move(folder / path, draft / f".old-{number}")
+        (draft / path).replace(folder / path)

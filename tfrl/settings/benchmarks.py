@@ -70,3 +70,11 @@ class TrainBenchSettings(BenchSettings):
         "Thread counts to try. Each library is shown at its best. 0 is the library's default.",
         at_least=0,
     )
+
+
+@dataclass(frozen=True)
+class PolicyBenchSettings(BenchSettings):
+    rounds: int = inherited(BenchSettings, "rounds", 21)
+    env: str = setting("HalfCheetah-v4", "A Gymnasium id, with continuous actions.")
+    hidden: tuple[int, ...] = inherited(TrainBenchSettings, "hidden", (256, 256))
+    calls: int = setting(200, "Observations that an entrant answers in a turn.", at_least=1)

@@ -1,16 +1,53 @@
 """The settings of the apps that do not train."""
 
-import typing
 from dataclasses import dataclass
 from typing import Literal
 
-from tfrl.errors import UsageError
+from tfrl.errors import UsageError, require_extra
 from tfrl.settings.fields import Settings, setting
 from tfrl.settings.run import Checkpoint
 
-Format = Literal["saved_model", "tflite"]
-FORMATS: tuple[Format, ...] = typing.get_args(Format)
-TOLERANCE = 1e-4
+Format = Literal["saved_model", "tflite", "onnx"]
+Precision = Literal["float32", "float16", "int8"]
+FILES: dict[tuple[Format, Precision], str] = {
+    ("saved_model", "float32"): "saved_model",
+    ("tflite", "float32"): "policy.tflite",
+    ("onnx", "float32"): "policy.onnx",
+    ("tflite", "float16"): "policy.float16.tflite",
+    ("tflite", "int8"): "policy.int8.tflite",
+}
+TOLERANCES: dict[Precision, float] = {"float32": 1e-4, "float16": 0.05, "int8": 0.3}
+
+
+@dataclass(frozen=True)
+class FormatSettings(Settings):
+    format: tuple[Format, ...] = setting(("saved_model", "tflite"), "The formats to write.")
+    precision: Precision = setting("float32", "That of the TFLite file. The others are float32.")
+    tolerance: float | None = setting(
+        None,
+        "The largest difference from the agent that is kept: a share of the action range, or for "
+        "discrete actions the share that differ. By default "
+        + ", ".join(f"{limit:g} for {name}" for name, limit in TOLERANCES.items())
+        + ".",
+        at_least=0,
+    )
+    episodes: int = setting(
+        10, "float16 and int8: episodes that the file and the agent each play.", at_least=0
+    )
+
+    @property
+    def kinds(self) -> list[tuple[Format, Precision]]:
+        formats = dict.fromkeys(self.format)
+        return [(each, self.precision if each == "tflite" else "float32") for each in formats]
+
+    def check(self) -> None:
+        if not self.format:
+            raise UsageError("format must name at least one of saved_model, tflite and onnx.")
+        if self.precision != "float32" and "tflite" not in self.format:
+            raise UsageError(f"Only TFLite has {self.precision}. Add tflite to format.")
+        if "onnx" in self.format:
+            for module in ("tf2onnx", "onnxruntime"):
+                require_extra(module, "onnx", "The onnx format")
 
 
 @dataclass(frozen=True)
@@ -22,13 +59,6 @@ class SavedRunSettings(Settings):
 @dataclass(frozen=True)
 class ExportSettings(SavedRunSettings):
     out: str | None = setting(None, "The folder to write to. By default, the run's export/.")
-    format: tuple[Format, ...] = setting(FORMATS, "The formats to write.")
-    tolerance: float = setting(
-        TOLERANCE,
-        "The largest difference from the agent that is kept: a share of the action range, or "
-        "for discrete actions the share that differ.",
-        at_least=0,
-    )
 
     def check(self) -> None:
         if self.run_dir is None:
@@ -37,7 +67,7 @@ class ExportSettings(SavedRunSettings):
 
 @dataclass(frozen=True)
 class EvaluateSettings(SavedRunSettings):
-    policy: str | None = setting(None, "A SavedModel folder or a .tflite file, in place of a run.")
+    policy: str | None = setting(None, "An export: a folder, or a .tflite or .onnx file.")
     episodes: int = setting(10, "Episodes to play.", at_least=1)
     seed: int = setting(0, "Seeds the episodes.", at_least=0)
     video: str | None = setting(None, "An .mp4 file to record the first episode in.")

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tfrl.errors import UsageError
-from tfrl.spaces.observations import Leaves, ObservationLayout
+from tfrl.spaces.observations import Act, Leaves, ObservationLayout
 from tfrl.spaces.serial import space_from_json, space_to_json
 
 Space = spaces.Space[Any]
@@ -42,6 +42,10 @@ class Roster:
 
     def observation_of(self, number: int, obs: Leaves) -> Leaves:
         return {own: obs[joined] for own, joined in self._leaves[number].items()}
+
+    def acting_by(self, acts: Sequence[Act]) -> Act:
+        """The team's policy, from each agent's own."""
+        return lambda obs: self.joined([x(self.observation_of(n, obs)) for n, x in enumerate(acts)])
 
     def joined(self, actions: Sequence[np.ndarray]) -> np.ndarray:
         """A batch of each agent's actions, as the team's."""

@@ -1,0 +1,19 @@
+"""The bench_policy app."""
+
+import json
+from typing import Any
+
+from tfrl import machine
+from tfrl.bench.policies import measure
+from tfrl.bench.table import table
+from tfrl.settings.benchmarks import PolicyBenchSettings
+
+
+def run(app: str, given: dict[str, Any]) -> None:
+    settings = PolicyBenchSettings(**given)
+    machine.use_one_thread()
+    times = measure(settings)
+    lite = times["policy.tflite"]
+    rows = [[name, f"{time:,.1f}", f"{time / lite:.1f}"] for name, time in times.items()]
+    print(table(["one observation", "µs", "this / policy.tflite"], rows))
+    print(json.dumps({"settings": settings.as_json(), "microseconds": times}))

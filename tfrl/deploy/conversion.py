@@ -1,0 +1,90 @@
+"""Converts a policy to each format."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfrl.deploy.blame import layer_at_fault
+from tfrl.deploy.exported import ExportedPolicy
+from tfrl.deploy.quantising import evening_out, quantised
+from tfrl.deploy.runtimes import OUTPUT, SIGNATURE
+from tfrl.errors import ExportError
+from tfrl.machine import native_output_hidden
+from tfrl.policies.policy import Policy
+from tfrl.settings.tools import FILES, Format, Precision
+from tfrl.spaces.observations import Leaves
+
+_ONNX_OPSET = 17
+_LONGEST_REASON = 400
+
+
+def convert(
+    policy: Policy, obs: Leaves, folder: Path, kinds: Sequence[tuple[Format, Precision]]
+) -> list[ExportedPolicy]:
+    """Writes a file of each kind, and opens it again. int8 is calibrated on `obs`."""
+    specs = [tf.TensorSpec((None, *x.shape[1:]), x.dtype, name) for name, x in obs.items()]
+
+    def serving(before_network: Callable[[Any], Any] | None = None) -> Callable[..., Any]:
+        def serve(*arrays: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {OUTPUT: policy.serve(dict(zip(obs, arrays, strict=True)), before_network)}
+
+        return serve
+
+    opened, saved_model = [], folder / FILES["saved_model", "float32"]
+    for format, precision in kinds:
+        path = folder / FILES[format, precision]
+        try:
+            with native_output_hidden():
+                if format == "onnx":
+                    _write_onnx(serving(), specs, path)
+                elif precision == "int8" and (even := evening_out(policy.encoder, obs)):
+                    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                        _write_saved_model(policy, serving(even), specs, Path(scratch))
+                        path.write_bytes(quantised(_lite(Path(scratch)), precision, obs))
+                else:
+                    if not saved_model.exists():
+                        _write_saved_model(policy, serving(), specs, saved_model)
+                    if format == "tflite":
+                        path.write_bytes(quantised(_lite(saved_model), precision, obs))
+            opened.append(ExportedPolicy(path))
+        except (OSError, tf.errors.ResourceExhaustedError):
+            raise
+        except Exception as error:  # the converters have many kinds, and no common base
+            reason = str(error.__cause__ or error)
+            raise ExportError(
+                f"{path.name} cannot be made, because "
+                + (
+                    layer_at_fault(policy.network, serving(), specs, reason)
+                    or reason.strip()[:_LONGEST_REASON]
+                )
+            ) from error
+    return opened
+
+
+def _write_saved_model(policy: Policy, serve: Any, specs: list[tf.TensorSpec], path: Path) -> None:
+    # tf.saved_model.save does not see Keras 3 weights, and would drop them without a word.
+    archive = keras.export.ExportArchive()
+    archive.track(policy.network)
+    if policy.encoder.normalizer:
+        archive.track(policy.encoder.normalizer.variable)
+    graph = archive.add_endpoint("serve", serve, specs).get_concrete_function().graph
+    for operation in graph.get_operations():
+        if "PyFunc" in operation.type:  # it would load in this process, and in no other
+            raise ValueError(f"{operation.name} calls Python")
+    archive.write_out(str(path), verbose=False)
+
+
+def _lite(saved_model: Path) -> bytes:
+    """With built-in operations only, which is the converter's default."""
+    return tf.lite.TFLiteConverter.from_saved_model(str(saved_model), [SIGNATURE]).convert()
+
+
+def _write_onnx(serve: Any, specs: list[tf.TensorSpec], path: Path) -> None:
+    import tf2onnx
+
+    model, _ = tf2onnx.convert.from_function(tf.function(serve), specs, opset=_ONNX_OPSET)
+    path.write_bytes(model.SerializeToString())

@@ -1,0 +1,81 @@
+"""policy.json: all that the caller of an export needs to know."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tfrl
+from tfrl.agents.base import Agent
+from tfrl.agents.learner import Learner
+from tfrl.deploy.exported import DESCRIPTION, DESCRIPTION_FORMAT
+from tfrl.deploy.runtimes import OUTPUT, SIGNATURE
+from tfrl.envs import atari
+from tfrl.errors import StorageError, warn
+from tfrl.files import read_json
+from tfrl.settings.tools import FILES
+
+
+def describe_team(team: Agent, folders: dict[str, str]) -> dict[str, Any]:
+    return {**_heading(team), **team.task.as_json(), "folders": folders}
+
+
+def describe(whole: Agent, player: Learner, folder: Path, files: dict[str, Any]) -> dict[str, Any]:
+    """Lists `files`, and those already in `folder` that hold the same policy."""
+    action, fingerprint = player.policy.act(player.layout.zeros(1)), _fingerprint(player)
+    return {
+        **_heading(whole),
+        "step": player.steps,
+        "fingerprint": fingerprint,
+        "signature": SIGNATURE,
+        "inputs": {
+            leaf.name: {**_tensor(leaf.shape, leaf.dtype), "path": list(leaf.path)}
+            for leaf in player.layout.leaves
+        },
+        "outputs": {OUTPUT: _tensor(action.shape[1:], action.dtype)},
+        **player.task.as_json(),
+        "wrappers": _wrappers(player),
+        "files": {**_earlier_files(folder, fingerprint, files), **files},
+    }
+
+
+def _heading(agent: Agent) -> dict[str, Any]:
+    return {"format": DESCRIPTION_FORMAT, "app": agent.settings.app, "tfrl": tfrl.__version__}
+
+
+def _tensor(shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
+    return {"shape": [None, *shape], "dtype": dtype.name}
+
+
+def _wrappers(player: Learner) -> list[dict[str, Any]]:
+    task = player.task
+    wrappers: list[dict[str, Any]] = [{"name": name} for name in task.env.wrapper]
+    if task.family == "atari" and (game := atari.description(task.env)):
+        wrappers.insert(0, game)
+    if task.frames > 1:
+        order = {"axis": -1, "images": "channels last", "order": "oldest first", "padding": 0}
+        wrappers.append({"name": "frame_stack", "frames": task.frames, **order})
+    return wrappers
+
+
+def _fingerprint(player: Learner) -> str:
+    digest = hashlib.sha256(json.dumps(player.task.as_json()["action_space"]).encode())
+    normalizer = player.encoder.normalizer
+    for weight in [*player.policy.network.weights, *([normalizer.variable] if normalizer else [])]:
+        digest.update(weight.numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _earlier_files(folder: Path, fingerprint: str, written: dict[str, Any]) -> dict[str, Any]:
+    try:
+        earlier = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT)
+    except StorageError:
+        earlier = {}
+    listed = earlier["files"] if earlier.get("fingerprint") == fingerprint else {}
+    left = [name for name in FILES.values() if name not in written and (folder / name).exists()]
+    for name in left:
+        if name not in listed:
+            warn(f"{folder / name} holds another policy, so {DESCRIPTION} no longer lists it.")
+    return {name: listed[name] for name in left if name in listed}

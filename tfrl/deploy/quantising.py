@@ -1,0 +1,81 @@
+"""Smaller TFLite files. Only the matrix products and convolutions lose precision.
+
+The inputs, the observation filter, the choice of action and its bounds stay in float32.
+"""
+
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl.deploy.runtimes import SIGNATURE
+from tfrl.policies.encoder import Encoder
+from tfrl.settings.tools import Precision
+from tfrl.spaces import array_ops
+from tfrl.spaces.observations import Leaves
+
+_PRODUCTS = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D", "CONV_2D_TRANSPOSE")
+
+
+def evening_out(encoder: Encoder, obs: Leaves) -> Callable[[Any], Any] | None:
+    """For features that no filter has scaled: takes each one's range to [-1, 1], and back.
+
+    The converter folds the way back into the first layer's weights. That layer's input then has
+    one range, so 8 bits tell as much of a small sensor as of a large one.
+    """
+    vector = tf.nest.flatten(encoder(array_ops, obs))[-1]
+    if encoder.normalizer or vector.ndim != 2:
+        return None
+    low, high = vector.min(0), vector.max(0)
+    middle = (low + high) / 2
+    half = np.where(high > low, (high - low) / 2, np.maximum(1, np.abs(middle)))
+
+    def even(features: Any) -> Any:
+        *images, vector = tf.nest.flatten(features)
+        vector = tf.clip_by_value((vector - middle) * (1 / half), -1.0, 1.0) * half + middle
+        return [*images, vector] if images else vector
+
+    return even
+
+
+def quantised(model: bytes, precision: Precision, obs: Leaves) -> bytes:
+    if precision == "float32":
+        return model
+    from ai_edge_quantizer import qtyping, quantizer
+
+    recipe, operations = quantizer.Quantizer(bytearray(model)), qtyping.TFLOperationName
+    for operation in map(operations, _PRODUCTS):
+        if precision == "float16":
+            casting = quantizer.AlgorithmName.FLOAT_CASTING
+            recipe.add_weight_only_config(".*", operation, 16, algorithm_key=casting)
+        else:
+            recipe.add_static_config(".*", operation, 8, 8)
+    if precision == "int8":
+        # Action values differ by far less than their range, so 256 levels would make ties of them.
+        for name in _output_layers(model):
+            recipe.add_weight_only_config(f"^{re.escape(name)};?$", operations.FULLY_CONNECTED, 8)
+    with warnings.catch_warnings(action="ignore"):  # about the interpreter's own options
+        # One batch, because the ranges of several would be averaged.
+        ranges = recipe.calibrate({SIGNATURE: [obs]}, num_threads=1)
+        done = recipe.quantize(ranges, enable_progress_bar=False, enable_progress_report=False)
+    return bytes(done.quantized_model)
+
+
+def _output_layers(model: bytes) -> list[str]:
+    """The results of those dense layers that feed no other."""
+    from ai_edge_litert import schema_py_generated as schema
+
+    parsed = schema.ModelT.InitFromPackedBuf(model)
+    graph, feeding, names = parsed.subgraphs[0], set(), []
+    for operation in reversed(graph.operators):
+        code = parsed.operatorCodes[operation.opcodeIndex].builtinCode
+        is_dense = code == schema.BuiltinOperator.FULLY_CONNECTED
+        if feeding.isdisjoint(operation.outputs):
+            if not is_dense:
+                continue
+            names.append(graph.tensors[operation.outputs[0]].name.decode())
+        feeding.update(operation.inputs)
+    return names
