@@ -129,6 +129,35 @@ def test_a2c():
     assert float(agent.reported["entropy"]) == pytest.approx(math.log(2))
 
 
+def test_the_entropy_bonus_evens_the_policy_out():
+    agent = by_hand(tfrl.A2C, entropy_bonus=0.1, actor=linear([[math.log(3), 0]]))
+    agent.update(rows_of([0], [0.5]))  # no advantage
+    slope = -0.75 * 0.25 * math.log(3)  # of the entropy, in the first logit
+    moved = RATE * 0.1 * slope
+    assert weights(agent.actor) == pytest.approx([math.log(3) + moved, -moved], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "gain"), [(2, 1, 1.2), (2, -1, -2), (0.5, 1, 0.5), (0.5, -1, -0.8)]
+)
+def test_the_clip_removes_gains_and_keeps_losses(ratio, advantage, gain):
+    extras = {"advantage": tf.constant([float(advantage)]), "log_prob": tf.zeros(1)}
+    rows = rows_of([0], [0.0])._replace(extras=extras)
+    assert by_hand(tfrl.PPO).clipped_gain(rows, math.log(ratio)).numpy() == pytest.approx([gain])
+
+
+def test_the_actor_learns_as_it_acted_and_filler_rows_sway_no_statistics():
+    def network(features, size):
+        norm = keras.layers.BatchNormalization(momentum=0)
+        return keras.Sequential([norm, keras.layers.Dense(size)])
+
+    settings = {"whole_episodes": True, "rollout_steps": 9, "compile": "eager", **RAW}
+    with pytest.warns(UserWarning, match="never runs in training mode"):
+        agent = tiny(Counter(3), tfrl.A2C, actor=network, critic=network, **settings)
+    train(agent, Counter(3), 3)
+    assert [net.layers[0].moving_mean[0] for net in (agent.actor, agent.critic)] == [0, 1]
+
+
 def test_several_critic_steps_follow_a_soft_target():
     agent = by_hand(tfrl.A2C, critic_steps=2, tau=0.5)
     agent.update(rows_of([0], [1.0])._replace(discount=tf.constant([0.5])))
@@ -160,6 +189,7 @@ def test_normalised_advantages_and_explained_variance():
     extras = {"advantage": tf.constant([1.0, 5, 99]), "target": tf.constant([0.0, 8, -99])}
     rows = rows_of([0] * 3, [0.0] * 3, [1.0, 1, 0])._replace(extras=extras)
     assert agent.advantage_of(rows)[:2].numpy() == pytest.approx([-1, 1])
+    assert agent.advantage_of(rows._replace(weight=tf.constant([0.0, 1, 0])))[1] == 5
     agent.report_explained_variance(rows)
     assert float(agent.reported["explained_variance"]) == 1 - 4 / 16
 

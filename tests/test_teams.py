@@ -2,15 +2,17 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+from gymnasium import spaces
 from mpe2 import simple_spread_v4
 
 import tfrl
 from tests.support import differences, flat_state, rows, tiny, train
-from tests.toy_team import Together, counters, parallel_env
-from tests.toys import Counter
+from tests.toy_team import Relay, Together, counters, parallel_env
+from tests.toys import UNIT, Counter, Match, Spaces
 from tfrl.cli.main import main
 
 SMALL = ["--hidden=8", "--rollout_steps=25", "--epochs=1", "--compile=graph", "--noprogress"]
@@ -103,6 +105,62 @@ def test_a_mixed_team_trains_resumes_evaluates_and_exports(tmp_path, capsys):
         assert result[name] == pytest.approx(float(last[name]), abs=1e-4)
 
 
+def test_agents_that_differ_and_join_late_resume_exactly_and_export(tmp_path):
+    def session(**options):
+        other = Spaces(spaces.Dict(x=UNIT, y=spaces.Discrete(2)), spaces.MultiBinary(2))
+        env = Relay({"a": Match(), "b": Match(), "late": other})
+        team = tiny(env, tfrl.MultiPPO, central_critic=True, shared_weights=True, epochs=1)
+        train(team, env, 60, tmp_path, resume=True, checkpoint_every=33, **options)
+        return flat_state({"agent": team, "experience": team.experience})
+
+    whole = session()
+    max((tmp_path / "checkpoints").glob("step-*")).unlink()
+    assert differences(whole, session(export=True)) == []
+    assert {row["return_late"] for row in rows(tmp_path / "progress.csv")} == {"5.0"}
+    late = Interpreter(str(tmp_path / "export" / "late" / "policy.tflite")).get_signature_runner()
+    assert late(x=np.zeros((1, 1), "f"), y=np.zeros(1, int))["action"].shape == (1, 2)
+
+
+def test_a_time_limit_of_ours_is_a_truncation_and_cannot_lengthen_an_episode():
+    env = tfrl.make_env("tests.toy_team", max_episode_steps=2)
+    train(team := tiny(env, tfrl.MultiPPO), env, 4)
+    kept = team.learners[0].experience.rows
+    assert (kept["ended"].ravel().tolist(), kept["terminal"].any()) == ([0, 1, 0, 1], False)
+    env = tfrl.make_env("mpe2.simple_spread_v4", max_episode_steps=50)
+    with pytest.warns(UserWarning, match="a time limit of its own"):
+        assert tfrl.evaluate(tiny(env, tfrl.MultiPPO), env, 1).mean_length == 25
+
+
+def test_an_agent_that_ended_stays_out_though_it_is_still_listed():
+    class Forgetful(Together):
+        def step(self, actions):
+            self.agents = list(actions)
+            result = super().step(actions)
+            self.agents = list(self.envs)
+            return result
+
+    env = Forgetful({"a": Counter(2), "b": Counter(5)})
+    metrics = tfrl.evaluate(tiny(env, tfrl.MultiPPO), env, 1).metrics
+    assert metrics == {"return_a": 11, "return_b": 311}
+
+
+@pytest.mark.parametrize(
+    ("method", "change", "cause"),
+    [
+        ("reset", lambda obs, infos: obs, "must return .observations, infos"),
+        ("reset", lambda obs, infos: ({**obs, "b": [0, 0, 0]}, infos), "_b has shape"),
+        ("step", lambda obs, rewards, *rest: (obs, {0: 1}, *rest), "keys are among"),
+        ("step", lambda obs, rewards, *rest: (obs, 1.0, *rest), "must be dicts"),
+    ],
+)
+def test_an_environment_that_breaks_the_interface(method, change, cause):
+    env = parallel_env()
+    proper = getattr(env, method)
+    setattr(env, method, lambda *given, **named: change(*proper(*given, **named)))
+    with pytest.raises(tfrl.UsageError, match=cause):
+        train(tiny(env, tfrl.MultiPPO), env, 5)
+
+
 def test_an_agents_name_is_not_a_path(tmp_path):
     team = tiny(Together({"../up": Counter(discrete=True)}), tfrl.MultiDQN)
     assert tfrl.export(team, tmp_path / "out", "tflite")["folders"] == {"../up": "___up"}
@@ -142,6 +200,10 @@ def test_the_particle_tasks_run(task, options, tmp_path):
         ("ppo", "mpe2.simple_spread_v4", "is for a team. Use multi_ppo."),
         ("rainbow", "tests.toy_team", "is for a team. Use multi_dqn."),
         ("multi_ppo", "mpe2.simple_spred_v4", "Did you mean mpe2.simple_spread_v4?"),
+        ("multi_ppo", "simple_spread_v4", "Did you mean mpe2.simple_spread_v4?"),
+        ("multi_ppo", "mpe2/simple_tag_v4", "Did you mean mpe2.simple_tag_v4?"),
+        ("multi_ppo", "tests.toy_team:parallel_env", "write only tests.toy_team"),
+        ("multi_ppo", "pettingzoo.classic.tictactoe_v3", "turn-based"),
         ("multi_ppo", "tests.toys", "has no parallel_env"),
     ],
 )
@@ -157,6 +219,11 @@ def test_what_cannot_work_is_refused():
         tfrl.MultiPPO(simple_spread_v4.env())
     with pytest.raises(tfrl.UsageError, match="use multi_ppo"):
         tfrl.MultiDQN(parallel_env(mixed=True))
+    with pytest.raises(tfrl.UsageError, match="Use multi_ppo"):
+        tfrl.DQN(parallel_env(mixed=True))
+    model = keras.Sequential([keras.layers.Dense(3)])
+    with pytest.raises(tfrl.UsageError, match="shared_weights=True"):
+        tfrl.MultiPPO(parallel_env(), actor=lambda features, size: model)
     team = tiny(parallel_env(), tfrl.MultiPPO)
     with pytest.raises(tfrl.UsageError, match="has no agent c"):
         team.act({"c": np.zeros(2)})

@@ -52,6 +52,23 @@ class Picky(Counter):
         return {"count": np.array(super().observe()), "odd": self.t % 2}
 
 
+class Relay(Together):
+    """Its second agent joins after two steps."""
+
+    def reset(self, seed=None, options=None):
+        self.first, self.steps = super().reset(seed)[0], 0
+        self.late = self.agents.pop()
+        return {agent: self.first[agent] for agent in self.agents}, {}
+
+    def step(self, actions):
+        obs, *rest = super().step(actions)
+        self.steps += 1
+        if self.steps == 2:
+            self.agents.append(self.late)
+            obs[self.late] = self.first[self.late]
+        return obs, *rest
+
+
 def counters():
     return Together({"short": Counter(2, "terminated", True), "long/1": Picky(5, "truncated")})
 

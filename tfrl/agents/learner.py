@@ -66,7 +66,7 @@ class Learner(Agent):
         self.reported = {name: tf.Variable(0.0, trainable=False) for name in self.metrics}
         examples = self.layout.random(host_generator(seed, "examples"), EXAMPLES)
         self.example_features = self.encoder(tf, tf.nest.map_structure(tf.constant, examples))
-        self._networks: list[keras.Model] = []
+        self.networks: list[keras.Model] = []
         self._recipes: dict[int, tuple[Any, ...]] = {}
         self._first_rates: list[tuple[keras.Optimizer, float]] = []
         self._source: Source | None = None
@@ -76,7 +76,7 @@ class Learner(Agent):
         self._built = [
             n for n, value in vars(self).items() if n not in before and holds_state(value)
         ]
-        self.layers = [layer for each in self._networks for layer in all_layers(each)]
+        self.layers = [layer for each in self.networks for layer in all_layers(each)]
         self._choose_modes()
         self.policy = Policy(self.encoder, network, head, self.actions, examples, self.mode)
 
@@ -251,12 +251,12 @@ class Learner(Agent):
         self.policy.refresh()
 
     def _new_network(self, name: str, *recipe: Any) -> keras.Model:
-        seed = derive_seed(self.settings.seed, "network", len(self._networks))
+        seed = derive_seed(self.settings.seed, "network", len(self.networks))
         network = build_network(name, *recipe, seed)  # type: ignore[call-arg]
-        taken = {id(weight) for each in self._networks for weight in each.weights}
+        taken = {id(weight) for each in self.networks for weight in each.weights}
         if any(id(weight) in taken for weight in network.weights):
             raise UsageError(f"{name} must make new layers each time that it is called.")
-        self._networks.append(network)
+        self.networks.append(network)
         self._recipes[id(network)] = (name, *recipe)
         return network
 

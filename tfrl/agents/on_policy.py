@@ -18,7 +18,9 @@ from tfrl.agents.learner import EXAMPLES, Learner, Source
 from tfrl.agents.rollout import Rollout
 from tfrl.compiling import repeat, traced
 from tfrl.envs.group import Step
+from tfrl.errors import warn
 from tfrl.losses import advantages, masked_mean, masked_variance, td_error, td_target
+from tfrl.networks.building import all_layers
 from tfrl.networks.defaults import orthogonal_network
 from tfrl.policies.encoder import Encoder
 from tfrl.policies.normalizer import Normalizer
@@ -31,6 +33,7 @@ from tfrl.spaces.observations import Leaves, ObservationLayout
 
 _LARGEST_SCALED_REWARD = 10.0
 _IMAGES_AT_ONCE = 256
+_TRAINING_LAYERS = (keras.layers.BatchNormalization, keras.layers.Dropout)
 
 
 class Rows(NamedTuple):
@@ -72,6 +75,11 @@ class OnPolicyAgent(Learner):
             self.distribution.outputs,
             self.actions.size,
         )
+        if idle := [x.name for x in all_layers(self.actor) if isinstance(x, _TRAINING_LAYERS)]:
+            warn(
+                f"{settings.app} learns from the very policy that acted, so the actor's "
+                f"{idle[0]} never runs in training mode."
+            )
         self._acting_parts = _Parts(self.actor, self.distribution)
         self.actor_optimizer = self.optimizer(
             "actor_optimizer", self._acting_parts, settings.learning_rate
@@ -91,8 +99,8 @@ class OnPolicyAgent(Learner):
 
     # What an algorithm writes its update with.
 
-    def log_prob_and_entropy(self, rows: Rows, training: bool = False) -> tuple[tf.Tensor, ...]:
-        outputs = self.actor(self.encoder(tf, rows.obs), training=training)
+    def log_prob_and_entropy(self, rows: Rows) -> tuple[tf.Tensor, ...]:
+        outputs = self.actor(self.encoder(tf, rows.obs), training=False)  # the policy that acted
         return self.distribution.log_prob_and_entropy(outputs, rows.action)
 
     def with_advantages(self, rows: Rows, critic: keras.Model) -> Rows:
@@ -116,12 +124,13 @@ class OnPolicyAgent(Learner):
         if not self.settings.normalize_advantages:
             return advantage
         spread = tf.sqrt(masked_variance(advantage, rows.weight))
-        return (advantage - masked_mean(advantage, rows.weight)) / (spread + 1e-8)
+        scaled = (advantage - masked_mean(advantage, rows.weight)) / (spread + 1e-8)
+        return tf.where(tf.reduce_sum(rows.weight) > 1, scaled, advantage)  # one row would give 0
 
     def step_actor(self, rows: Rows, gain: Callable[[Rows, tf.Tensor], tf.Tensor]) -> None:
         """A step up `gain(rows, log_prob)`, and up the entropy."""
         with tf.GradientTape() as tape:
-            log_prob, entropy = self.log_prob_and_entropy(rows, training=True)
+            log_prob, entropy = self.log_prob_and_entropy(rows)
             total = gain(rows, log_prob) + self.settings.entropy_bonus * entropy
             loss = -masked_mean(total, rows.weight)
         self.descend(tape, loss, self._acting_parts, self.actor_optimizer)

@@ -54,11 +54,17 @@ class Rollout(Stateful):
             column[: self._filled] = rows[name]
 
     def take(self) -> dict[str, np.ndarray]:
-        """The whole columns, with zeros after the last turn. They hold until the next `add`."""
+        """The whole columns, which hold until the next `add`.
+
+        A row that is not real repeats a real observation, so as not to sway batch statistics.
+        """
         self._stage()
         for column in self.columns.values():
             column[self._filled :] = 0
-        self._filled = 0
+        self._filled, is_real = 0, self.columns["stepped"]
+        if is_real.any() and not is_real.all():
+            for column in self.observations("obs").values():
+                column[~is_real] = np.resize(column[is_real], ((~is_real).sum(), *column.shape[2:]))
         return self.columns
 
     def observations(self, when: Literal["obs", "next_obs"]) -> Leaves:

@@ -38,10 +38,20 @@ class Team(Agent):
         self.seats = list(by_kind.values())
         self._critic_names: dict[int, list[tuple[str, int, str]]] = {}
         self.learners = [self._new_learner(seats) for seats in self.seats]
+        weights = [id(x) for each in self.learners for net in each.networks for x in net.weights]
+        if len(set(weights)) < len(weights):
+            raise UsageError(
+                "A factory must make new layers each time that it is called. For agents that "
+                "share a network, give MultiPPO shared_weights=True."
+            )
         self._by_seat = {n: x for x, seats in self._seated() for n in seats}
         modes = {learner.mode for learner in self.learners}
         self.mode = modes.pop() if len(modes) == 1 else "auto"
         self._learning_call: Compiled | None = None
+        self._copies = 0
+        self._views: list[Leaves] = []
+        """What each learner sees in this turn."""
+        self._input_counts: list[int] = []
 
     @abc.abstractmethod
     def learner_class(self) -> type[Learner]: ...
@@ -116,8 +126,10 @@ class Team(Agent):
         results = self._learning_call(*itertools.chain(*inputs))
         for learner, result in zip(self.learners, results, strict=True):
             learner.take_result(to_host(result))
-        each = [learner.latest for learner in self.learners]
-        self.latest = {name: sum(x[name] for x in each) / len(each) for name in self.metrics}
+        each = [
+            x.latest for x in self.learners if any(x.latest.values())
+        ]  # some may not have begun
+        self.latest = {name: sum(x[name] for x in each) / (len(each) or 1) for name in self.metrics}
 
     def begin_episodes(self, envs: Sequence[int]) -> None:
         for learner, seats in self._seated():
@@ -180,7 +192,8 @@ class Team(Agent):
         acted, status = self._status(seats, obs)[ACTING], self._status(seats, step.next_obs)
         stepped = [row for row, is_acting in enumerate(acted) if is_acting]
         ended = [row for row in stepped if status[ENDED][row]]
-        dead, cut = list(map(bool, status[TERMINATED])), list(map(bool, status[ENDED]))
+        dead = list(map(bool, status[TERMINATED]))
+        cut = [bool(is_over) and not dead[row] for row, is_over in enumerate(status[ENDED])]
         next_obs, nothing = self._view(seats, step.next_obs), [False] * len(acted)
         return Step(next_obs, status[REWARD], dead, cut, nothing, (), {}, stepped, ended)
 

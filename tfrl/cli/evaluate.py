@@ -27,7 +27,6 @@ from tfrl.settings.run import EnvSettings
 from tfrl.settings.tools import EvaluateSettings
 from tfrl.spaces.observations import Leaves, ObservationLayout
 from tfrl.spaces.task import Task
-from tfrl.spaces.team import Roster
 
 
 def run(app: str, given: dict[str, Any]) -> None:
@@ -68,7 +67,8 @@ def _evaluate_team(
     path: Path, described: dict[str, Any], settings: EvaluateSettings, given: dict[str, Any]
 ) -> Evaluation:
     task = Task.from_json(described)
-    roster = Roster.from_json(described["agents"])
+    roster = task.roster
+    assert roster is not None
     folders = [path / Path(described["folders"][name]).name for name in roster.names]
     policies = [ExportedPolicy(_first_policy_in(folder)) for folder in folders]
 

@@ -50,7 +50,7 @@ def run(app: str, given: dict[str, Any]) -> None:
         else:
             envs = LocalGroup([cleanup.enter_context(make()) for _ in range(vector.num_envs)])
 
-        _prepare_tensorflow(agent_settings, task)
+        _prepare_tensorflow(agent_settings, task, vector.num_envs)
 
         from tfrl.run.training import run_training
 
@@ -90,13 +90,15 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
     return {**saved, **given}
 
 
-def _prepare_tensorflow(settings: AgentSettings, task: Task) -> None:
+def _prepare_tensorflow(settings: AgentSettings, task: Task, copies: int) -> None:
     leaves = ObservationLayout(task.observation_space).leaves
     if any(leaf.image_shape for leaf in leaves):
         machine.prepare_for_images()
     inputs = sum(math.prod(leaf.shape) for leaf in leaves)
     weights = sum(a * b for a, b in itertools.pairwise((inputs, *settings.hidden)))
-    if weights * settings.rows_in_update < _SMALL_PASS:  # a second thread would cost more to wake
+    if (
+        weights * settings.rows_in_update(copies) < _SMALL_PASS
+    ):  # a second thread would cost more to wake
         machine.use_one_thread()
     machine.import_tensorflow_quietly()
 

@@ -100,6 +100,8 @@ def members(env: AnyEnv) -> set[int]:
 
 def has_time_limit(env: AnyEnv) -> bool:
     env = _example(env)
+    if isinstance(env.unwrapped, TeamEnv):
+        return task_of(env).env.max_episode_steps is not None
     spec = _spec(env)
     limited = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in _layers(env))
     if limited or spec is None:

@@ -18,7 +18,7 @@ import gymnasium as gym
 
 from tfrl.envs import atari
 from tfrl.envs.frame_stack import FrameStack
-from tfrl.envs.parallel import Parallel, is_parallel
+from tfrl.envs.parallel import TURN_BASED, Parallel, is_parallel
 from tfrl.envs.team import TeamEnv
 from tfrl.errors import Error, UsageError, require_extra, suggestion
 from tfrl.settings.run import EnvSettings
@@ -62,6 +62,10 @@ def build_env(settings: EnvSettings) -> gym.Env:
     if env_id not in gym.registry:
         with _explained(f"Cannot make {env_id}"):
             parallel = _import(env_id).parallel_env(**kwargs)
+        if not is_parallel(parallel):
+            raise UsageError(
+                f"{env_id}.parallel_env must return an environment with possible_agents."
+            )
         parallel = _wrapped(parallel, settings, wrappers, is_parallel)
         made = dataclasses.replace(settings, env=env_id, frame_stack=settings.frame_stack or 1)
         with _explained(f"Cannot use {env_id}"):
@@ -106,8 +110,7 @@ def registered_id(name: str) -> str:
         with contextlib.redirect_stderr(io.StringIO()):  # it prints release notes
             _import("gymnasium_robotics")
     if not (found := _look_up(wanted)):
-        hint = suggestion(wanted, gym.registry) or " For one of your own, write module:Id."
-        raise UsageError(f"Unknown environment {wanted!r}.{hint}")
+        raise UsageError(f"Unknown environment {wanted!r}.{_hint(module, wanted)}")
     return found
 
 
@@ -130,6 +133,22 @@ def _wrapped(
     return env
 
 
+def _hint(module: str, wanted: str) -> str:
+    if module and hasattr(_import(module), "parallel_env"):
+        return f" For the team in that module, write only {module}."
+    task = f"mpe2.{wanted.rpartition('/')[2]}"
+    if "simple" in wanted.lower() and (hint := suggestion(task, _particle_tasks())):
+        return hint
+    own = f" {module} registers no such id." if module else " For one of your own, write module:Id."
+    return suggestion(wanted, gym.registry) or own
+
+
+def _particle_tasks() -> list[str]:
+    found = importlib.util.find_spec("mpe2")
+    modules = pkgutil.iter_modules(found.submodule_search_locations) if found else ()
+    return [f"mpe2.{each.name}" for each in modules if re.search(r"_v\d+$", each.name)]
+
+
 def _is_module_name(name: str) -> bool:
     return all(part.isidentifier() for part in name.split("."))
 
@@ -140,12 +159,13 @@ def _team_module(name: str) -> str | None:
     if name.lower().startswith("mpe2."):
         require_extra("mpe2", "envs", name)
         name = name.lower()
-        tasks = [f"mpe2.{each.name}" for each in pkgutil.iter_modules(_import("mpe2").__path__)]
-        if name not in (tasks := [task for task in tasks if re.search(r"_v\d+$", task)]):
+        if name not in (tasks := _particle_tasks()):
             raise UsageError(f"Unknown environment {name!r}.{suggestion(name, tasks)}")
     if "." not in name and importlib.util.find_spec(name) is None:
         return None
-    if not hasattr(_import(name), "parallel_env"):
+    if not hasattr(found := _import(name), "parallel_env"):
+        if hasattr(found, "raw_env"):
+            raise UsageError(TURN_BASED)
         raise UsageError(
             f"The module {name} has no parallel_env, so it is no PettingZoo environment. For a "
             f"Gymnasium one that it registers, write {name}:Id."

@@ -3,20 +3,28 @@
 from typing import Any
 
 from tfrl.envs.frame_stack import pushed, stacked_space
-from tfrl.errors import UsageError
+from tfrl.errors import UsageError, warn
 from tfrl.settings.run import EnvSettings
 
 ParallelEnv = Any
 """tfrl asks only for the interface, so it does not import PettingZoo."""
+TURN_BASED = (
+    "This is a turn-based (AEC) PettingZoo environment, and teams need a parallel one. If its "
+    "agents act in a fixed cycle, pettingzoo.utils.aec_to_parallel makes one of it."
+)
 
 
 def is_parallel(env: Any) -> bool:
     if hasattr(env, "agent_iter"):
-        raise UsageError(
-            "This is a turn-based (AEC) PettingZoo environment. Use its parallel_env(), or "
-            "pettingzoo.utils.aec_to_parallel."
-        )
+        raise UsageError(TURN_BASED)
     return hasattr(env, "possible_agents")
+
+
+def reset_of(env: ParallelEnv, seed: int | None, options: Any) -> tuple[Any, Any]:
+    result = env.reset(seed=seed) if options is None else env.reset(seed=seed, options=options)
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise UsageError("A parallel environment's reset must return (observations, infos).")
+    return result
 
 
 class Parallel:
@@ -40,14 +48,20 @@ class Parallel:
         return self._spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
-        obs, infos = self.env.reset(seed=seed, options=options)
+        obs, infos = reset_of(self.env, seed, options)
         self._steps, self._stacks, self.agents = 0, {}, list(self.env.agents)
         return self._stacked(obs), infos
 
     def step(self, actions: dict[Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
         obs, rewards, terminations, truncations, infos = self.env.step(actions)
         obs, self._steps, self.agents = self._stacked(obs), self._steps + 1, list(self.env.agents)
-        if self._steps == self.settings.max_episode_steps:
+        limit = self.settings.max_episode_steps or 0
+        if self._steps < limit and not self.agents and all(truncations.values()):
+            warn(
+                "The environment has a time limit of its own below max_episode_steps. Raise it "
+                "with env_kwargs (for most it is max_cycles)."
+            )
+        if self._steps == limit:
             truncations, self.agents = {**truncations, **dict.fromkeys(self.agents, True)}, []
         self._stacks = {agent: obs[agent] for agent in self.agents if agent in self._stacks}
         return obs, rewards, terminations, truncations, infos

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tfrl.envs.episodes import DETAILS
-from tfrl.envs.parallel import ParallelEnv
+from tfrl.envs.parallel import ParallelEnv, reset_of
 from tfrl.errors import UsageError
 from tfrl.spaces.team import ACTING, ENDED, REWARD, STATUS, TERMINATED, Roster
 
@@ -21,6 +21,8 @@ class TeamEnv(gym.Env):
         self.measures = False
         """Whether to count simple_spread's landmarks and collisions, which takes time."""
         self._agents = list(parallel.possible_agents)
+        # Some environments add an entry for the whole team.
+        self._possible = {*self._agents, "__all__"}
         both = {
             str(a): (parallel.observation_space(a), parallel.action_space(a)) for a in self._agents
         }
@@ -37,17 +39,23 @@ class TeamEnv(gym.Env):
         return getattr(self.parallel, "unwrapped", getattr(self.parallel, "env", self.parallel))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        obs, _ = self.parallel.reset(seed=seed, options=options)
+        obs, _ = reset_of(self.parallel, seed, options)
         if not self.parallel.agents:
             raise UsageError("The environment has no agents after a reset.")
         self._returns, self._collisions = [0.0] * len(self._agents), 0
-        self._last = self._absent
+        self._last, self._has_left = self._absent, [False] * len(self._agents)
         return self._observation(obs, np.zeros((4, len(self._agents)), np.float32)), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         acting = [(n, agent) for n, agent in enumerate(self._agents) if self._is_acting[n]]
         actions = {agent: self.roster.action_of(n, action) for n, agent in acting}
         obs, rewards, terminations, truncations, _ = self.parallel.step(actions)
+        for by_agent in (rewards, terminations, truncations):
+            if not (hasattr(by_agent, "keys") and self._possible.issuperset(by_agent)):
+                raise UsageError(
+                    "A step's rewards, terminations and truncations must be dicts whose keys are "
+                    f"among {self._agents}, not {by_agent!r}."
+                )
         paid = [float(np.asarray(rewards.get(agent, 0.0)).item()) for agent in self._agents]
         self._returns = [total + reward for total, reward in zip(self._returns, paid, strict=True)]
         status = np.zeros((4, len(self._agents)), np.float32)
@@ -70,18 +78,22 @@ class TeamEnv(gym.Env):
 
     def _observation(self, obs: dict[Any, Any], status: np.ndarray) -> dict[str, Any]:
         live, ended = self.parallel.agents, status[ENDED].tolist()
-        if strangers := [agent for agent in live if agent not in self._agents or agent not in obs]:
+        # One that ended comes back only after it has been off the list, which some forget to keep.
+        listed = list(enumerate(agent in live for agent in self._agents))
+        self._has_left = [is_live and bool(ended[n] or self._has_left[n]) for n, is_live in listed]
+        self._is_acting = [is_live and not self._has_left[n] for n, is_live in listed]
+        blind = [a for a in itertools.compress(self._agents, self._is_acting) if a not in obs]
+        if strangers := blind or [agent for agent in live if agent not in self._agents]:
             raise UsageError(
                 f"The live agent {strangers[0]} is not a possible one, or sees nothing."
             )
-        self._is_acting = [agent in live and not ended[n] for n, agent in enumerate(self._agents)]
         status[ACTING] = self._is_acting
         # One that leaves without a last observation keeps the one before.
         self._last = [
             obs.get(agent, self._last[n]) if ended[n] or self._is_acting[n] else self._absent[n]
             for n, agent in enumerate(self._agents)
         ]
-        return {"agents": self._last, STATUS: status}
+        return {"agents": dict(zip(self.roster.keys, self._last, strict=True)), STATUS: status}
 
     def _measure(self) -> dict[str, float]:
         if not (self.measures and type(self.innermost).__module__.startswith("mpe2.simple_spread")):

@@ -87,8 +87,7 @@ class AgentSettings(Settings):
         False, 'In learning, end a return where info["lives"] falls. The game goes on.'
     )
 
-    @property
-    def rows_in_update(self) -> int:
+    def rows_in_update(self, copies: int) -> int:
         raise NotImplementedError
 
     @property
@@ -153,8 +152,7 @@ class OffPolicySettings(AgentSettings):
     )
     n_goals: int = setting(4, "hindsight: relabelled rows for each real one.", at_least=1)
 
-    @property
-    def rows_in_update(self) -> int:
+    def rows_in_update(self, copies: int) -> int:
         return self.batch_size
 
     @property

@@ -93,9 +93,8 @@ class A2CSettings(OnPolicySettings):
         at_most=1,
     )
 
-    @property
-    def rows_in_update(self) -> int:
-        return self.rollout_steps
+    def rows_in_update(self, copies: int) -> int:
+        return self.rollout_steps * copies
 
 
 @dataclass(frozen=True)
@@ -136,6 +135,5 @@ class PPOSettings(OnPolicySettings):
         None, "Rows in an update of the critic. By default, batch_size.", at_least=1, at_most=65_536
     )
 
-    @property
-    def rows_in_update(self) -> int:
+    def rows_in_update(self, copies: int) -> int:
         return self.batch_size

@@ -54,9 +54,9 @@ class Task:
         """Refuses an environment that an agent of this kind cannot act in."""
         name = self.env.env or "this environment"
         if self.roster and not kind.is_team:
-            raise UsageError(
-                f"{kind.app} trains one agent, and {name} is for a team. Use {kind.counterpart}."
-            )
+            is_discrete = all(isinstance(x, spaces.Discrete) for x in self.roster.action_spaces)
+            other = kind.counterpart if is_discrete else "multi_ppo"
+            raise UsageError(f"{kind.app} trains one agent, and {name} is for a team. Use {other}.")
         if kind.is_team and not self.roster:
             other = kind.counterpart if isinstance(self.action_space, spaces.Discrete) else "ppo"
             raise UsageError(

@@ -33,7 +33,9 @@ class Roster:
         sizes = [math.prod(space.shape) for space in self.action_spaces]
         self._ends = np.cumsum(sizes).tolist()
         status = spaces.Box(-np.inf, np.inf, (4, len(agents)), np.float32)
-        everyone = spaces.Tuple(self.observation_spaces)
+        self.keys = [f"{n:0{len(str(len(agents)))}}_{name}" for n, name in enumerate(self.names)]
+        """They sort in the agents' order, and name the agent in a message."""
+        everyone = spaces.Dict(dict(zip(self.keys, self.observation_spaces, strict=True)))
         self.observation_space = spaces.Dict({"agents": everyone, STATUS: status})
         self.action_space = spaces.Box(-np.inf, np.inf, (sum(sizes),), np.float64)
         self.layouts = list(map(ObservationLayout, self.observation_spaces))
