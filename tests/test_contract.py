@@ -38,6 +38,8 @@ def learner(agent):
 def build(app, env=None, **settings):
     """With those of the settings that this agent has."""
     settings = {k: v for k, v in settings.items() if k in AGENTS[app].settings.names()}
+    if app == "dagger":
+        settings["expert"] = lambda obs: obs[-2:-1]
     return tiny(env or toy(app), AGENTS[app].agent_class(), **{"normalize_obs": True, **settings})
 
 
@@ -84,7 +86,9 @@ def test_it_learns_a_toy_task(app):
         settings["entropy_bonus"] = 0.3
     if app == "imagined_dqn":
         settings |= {"model_steps": 600, "model_freq": 10}
-    if app not in REPLAYING:
+    if "nodes" in AGENTS[app].settings.names():
+        settings |= {"optimizer_epsilon": 1e-7, "l2_penalty": 0, "nodes": 8, "cache_subtree": False}
+    if "rollout_steps" in AGENTS[app].settings.names():
         settings |= {
             "learning_rate": 1e-2,
             "rollout_steps": 10 if app == "a2c" else 100,
@@ -198,12 +202,14 @@ def test_a_resumed_run_equals_one_that_was_never_stopped(case, tmp_path):
     if style == "episodic" and "noise" in AGENTS[app].settings.names():
         settings["noise"] = "ou"
 
+    has_copies = style == "stacked" and not AGENTS[app].agent_class().plans
+
     def one_env():
         env_id = "Goals-v0" if case["hindsight"] else "Match-v0"
         return toy(app, env_id, frame_stack=2 if style == "stacked" else 1)
 
     def session(folder, **options):
-        env = [one_env() for _ in range(3)] if style == "stacked" else one_env()
+        env = [one_env() for _ in range(3)] if has_copies else one_env()
         agent = build(app, env, **settings)
         train(agent, env, STEPS, folder, resume=True, checkpoint_every=67, **options)
         return agent
@@ -253,11 +259,12 @@ def test_seeds_decide_everything_and_agents_leave_each_other_alone(app, trained)
     before = whole_state(first)
     other = build(app, seed=1, compile="eager", train_every=30, updates_per_call=1, epochs=1)
     train(other, toy(app), 30)
+    seen = min(learner(other).sample.kept, 30)
     assert differences(before, whole_state(first)) == []
     other, first = learner(other), learner(first)
     assert (weights(other.policy.network) != weights(first.policy.network)).mean() > 0.8
     assert (
-        other.sample.rows["observation"][:30, 0] != first.sample.rows["observation"][:30, 0]
+        other.sample.rows["observation"][:seen, 0] != first.sample.rows["observation"][:seen, 0]
     ).any()
 
 

@@ -15,8 +15,9 @@ from tfrl import machine
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import EnvGroup, LocalGroup
 from tfrl.envs.inspecting import task_of
-from tfrl.envs.making import bare_id, build_env, registered_id
+from tfrl.envs.making import bare_id, build_env, family_of_id, registered_id
 from tfrl.envs.workers import WorkerGroup
+from tfrl.errors import UsageError
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.settings.agent import AgentSettings
 from tfrl.settings.catalog import AGENTS
@@ -76,12 +77,19 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
     if given.get("env"):
         module, colon, _ = given["env"].rpartition(":")
         given = {**given, "env": module.strip() + colon + registered_id(given["env"])}
+        if usual := kind.family_env_kwargs.get(family_of_id(given["env"]) or ""):
+            given["env_kwargs"] = {**usual, **given.get("env_kwargs", {})}
     if given.get("preset"):
         given = {**given, "preset": given["preset"].lower()}
     if settings.run_dir is None:
         return given
     saved = RunDirectory(settings.run_dir).saved_settings(kind.app, settings.resume)
     require_modules_again(EnvSettings.picked_from(saved), given)
+    if saved.get("expert") and not given.get("expert"):  # a SavedModel is a program
+        raise UsageError(
+            "tfrl opens no expert just because a saved run names it. If you trust this one, give "
+            f"it again: --expert={saved['expert']}"
+        )
     before, now = (
         {**each, "env": bare_id(each["env"])} if "env" in each else each for each in (saved, given)
     )

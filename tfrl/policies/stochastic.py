@@ -156,6 +156,10 @@ def distribution_for(actions: Actions, settings: OnPolicySettings) -> Distributi
                 "unbounded. Give the Box a finite low and high, or use distribution=gaussian."
             )
         return Beta(actions.size)
+    return discrete_distribution(actions)
+
+
+def discrete_distribution(actions: Actions) -> Distribution:
     if isinstance(actions, BinaryActions):
         return Bernoulli(actions.size)
     if isinstance(actions, MultiDiscreteActions):
