@@ -113,6 +113,22 @@ def test_neither_resuming_nor_evaluating_changes_a_run(app, trained):
     assert twins.episodes[0] == twins.episodes[1]
 
 
+@pytest.mark.parametrize("app", ["ddpg", "rainbow", "replay_ac", "ppo"])
+def test_a_stretch_of_steps_equals_the_same_one_by_one(app):
+    def state(one_by_one):
+        falling = {"epsilon": 0.9, "epsilon_final": 0.2, "epsilon_steps": 23, "warmup_steps": 13}
+        agent = build(app, compile="eager", updates_per_call=1, epochs=1, noise="ou", **falling)
+        lengths, observe, episodes = [], agent.observe, []
+        agent.observe = lambda *step: lengths.append(len(step[2].reward)) or observe(*step)
+        if one_by_one:
+            agent.steps_until_observing = lambda: 1
+        train(agent, toy(app), 47, callbacks=episodes.append)
+        assert (max(lengths) == 1) == one_by_one
+        return flat_state([agent, agent.experience, list(map(vars, episodes))])
+
+    assert differences(state(True), state(False)) == []
+
+
 @every_agent
 def test_nothing_is_traced_again(app, trained):
     twins = trained(app)  # with episodes, and so learning calls, of many lengths

@@ -100,6 +100,10 @@ class Agent(Stateful, abc.ABC):
     def observe(self, obs: Leaves, choice: Choice, step: Step) -> None:
         """Takes in a step of every copy of the environment, and learns if it is time to."""
 
+    def steps_until_observing(self) -> int:
+        """How many steps of one copy it can take before `observe` must be told of them all."""
+        return 1
+
     def begin_episodes(self, envs: Sequence[int]) -> None:
         """These copies of the environment are at the start of an episode."""
 

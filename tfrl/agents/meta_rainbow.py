@@ -84,6 +84,9 @@ class MetaRainbow(Rainbow):
             loss = self.estimate.loss(self.of_action(outputs, fresh.action), fresh_target)
             return tape, tf.reduce_mean(loss)
 
+    def steps_until_observing(self) -> int:
+        return 1  # any step may fill the small buffer
+
     def observe(self, obs: Leaves, choice: Choice, step: Step) -> None:
         super().observe(obs, choice, step)
         fresh = self._buffers.fresh

@@ -6,6 +6,7 @@ sets priorities, many times over, in one compiled call.
 
 import abc
 import math
+import sys
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
@@ -78,6 +79,14 @@ class OffPolicyAgent(Learner):
         if any(at_random):
             action[at_random] = self.actions.random(self.generator, sum(at_random))
         return Choice(action)
+
+    def steps_until_observing(self) -> int:
+        settings, every = self.settings, self.settings.train_every
+        room = sys.maxsize if every == "episode" else every - self._experience.steps % every
+        if self.steps < settings.warmup_steps:
+            return min(room, settings.warmup_steps - self.steps)
+        span = settings.epsilon_steps or self.horizon * self.epsilon_share
+        return room if settings.epsilon_final is None or self.steps >= span else 1
 
     @property
     def experience(self) -> Experience:

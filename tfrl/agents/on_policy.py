@@ -209,12 +209,15 @@ class OnPolicyAgent(Learner):
     def explore(self, obs: Leaves) -> Choice:
         return Choice(self.distribution.sample_on_host(self.policy.outputs(obs), self.generator))
 
+    def steps_until_observing(self) -> int:
+        return self._rollout.room
+
     def begin_episodes(self, envs: Sequence[int]) -> None:
         self._rollout.cut(envs)
 
     def take_in(self, obs: Leaves, choice: Choice, step: Step, clock: Step) -> int:
-        is_full = self._rollout.add(obs, choice.action, step)
-        return int(is_full or (self.settings.whole_episodes and bool(clock.ended)))
+        self._rollout.add(obs, choice.action, step)
+        return int(not self._rollout.room or (self.settings.whole_episodes and bool(clock.ended)))
 
     def take_rows(self) -> list[np.ndarray]:
         self.critic_encoder.publish()

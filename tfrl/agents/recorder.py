@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfrl.agents.base import Choice
 from tfrl.agents.learner import Source
 from tfrl.compiling import Mode
-from tfrl.envs.group import Step
+from tfrl.envs.group import Step, rows_of
 from tfrl.envs.inspecting import reward_function
 from tfrl.replay.hindsight import Hindsight, RewardFunction
 from tfrl.replay.samplers import Prioritized, RewardBuckets, Sampler, Uniform
@@ -54,7 +54,7 @@ class Recorder(Stateful):
             schema, shape, _sampler(settings), hindsight, settings.seed, mode, staged
         )
         self._waiting: list[tuple[Leaves, Choice, Step]] = []
-        self._most_waiting = max(1, self._store.staged_rows // copies)
+        self._waiting_rows = 0
 
     @property
     def store(self) -> Store:
@@ -67,22 +67,20 @@ class Recorder(Stateful):
     def is_full(self) -> bool:
         """Whether every copy of the environment has filled its part."""
         length, counts = self._store.ring.length, self._store.ledger.counts
-        return min(counts) + len(self._waiting) >= length and len(self.store) == length * len(
-            counts
-        )
+        rows = length * len(counts)
+        return min(counts) + self._waiting_rows >= length and len(self.store) == rows
 
     def record(self, obs: Leaves, choice: Choice, step: Step) -> None:
-        """Takes a step of every copy that took one."""
         # Its arrays are never written to again, and many steps are staged faster than one by one.
         self._waiting.append((obs, choice, step))
-        if len(self._waiting) >= self._most_waiting:
+        self._waiting_rows += len(step.reward)
+        if self._waiting_rows >= self._store.staged_rows:
             self._stage()
 
     def _stage(self) -> None:
         obs, choices, steps = zip(*self._waiting, strict=True)
-        self._waiting.clear()
-        copies = self._store.ring.num_envs
-        rows = [turn * copies + env for turn, step in enumerate(steps) for env in step.stepped]
+        self._waiting, self._waiting_rows = [], 0
+        copies, rows = self._store.ring.num_envs, rows_of(steps, "stepped")
 
         def joined(parts: Iterable[Any]) -> np.ndarray:
             return np.concatenate(list(parts))[rows]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfrl.envs.group import Step
+from tfrl.envs.group import Step, rows_of
 from tfrl.spaces.observations import Leaves
 from tfrl.state import Stateful
 
@@ -32,15 +32,18 @@ class Rollout(Stateful):
         self.returns = [0.0] * copies
         """Each copy's discounted return so far, from which rewards get their scale."""
         self._names = list(obs)
-        self._filled = 0
+        self._filled = self._staged = 0
         self._waiting: list[tuple[Leaves, np.ndarray, Step]] = []
 
-    def add(self, obs: Leaves, action: np.ndarray, step: Step) -> bool:
-        """Keeps a turn, and returns whether the rollout is now full."""
+    def add(self, obs: Leaves, action: np.ndarray, step: Step) -> None:
         self._waiting.append((obs, action, step))
-        if len(self._waiting) == _MOST_WAITING:
+        self._filled += len(action) // self.copies
+        if self._filled - self._staged >= _MOST_WAITING:
             self._stage()
-        return self._filled + len(self._waiting) == self.turns
+
+    @property
+    def room(self) -> int:
+        return self.turns - self._filled
 
     @property
     def rows(self) -> dict[str, np.ndarray]:
@@ -49,7 +52,7 @@ class Rollout(Stateful):
 
     @rows.setter
     def rows(self, rows: dict[str, np.ndarray]) -> None:
-        self._filled = len(rows["reward"])
+        self._filled = self._staged = len(rows["reward"])
         for name, column in self.columns.items():
             column[: self._filled] = rows[name]
 
@@ -61,7 +64,8 @@ class Rollout(Stateful):
         self._stage()
         for column in self.columns.values():
             column[self._filled :] = 0
-        self._filled, is_real = 0, self.columns["stepped"]
+        self._filled = self._staged = 0
+        is_real = self.columns["stepped"]
         if is_real.any() and not is_real.all():
             for column in self.observations("obs").values():
                 column[~is_real] = np.resize(column[is_real], ((~is_real).sum(), *column.shape[2:]))
@@ -95,16 +99,18 @@ class Rollout(Stateful):
             return
         obs, actions, steps = zip(*self._waiting, strict=True)
         self._waiting.clear()
-        copies = range(self.copies)
-        values: dict[str, Any] = {
+        parts: dict[str, Any] = {
             **{f"obs/{name}": [each[name] for each in obs] for name in self._names},
             **{f"next_obs/{name}": [s.next_obs[name] for s in steps] for name in self._names},
             "action": actions,
             "reward": [step.reward for step in steps],
             "terminal": [step.terminated for step in steps],
-            "ended": [[copy in step.ended for copy in copies] for step in steps],
-            "stepped": [[copy in step.stepped for copy in copies] for step in steps],
         }
         for name, column in self.columns.items():
-            column[self._filled : self._filled + len(steps)] = values[name]
-        self._filled += len(steps)
+            rows = column[self._staged : self._filled].reshape(-1, *column.shape[2:])
+            if name in parts:
+                np.concatenate(parts[name], out=rows, casting="unsafe")
+            else:
+                rows[:] = False
+                rows[rows_of(steps, name)] = True  # type: ignore[arg-type]
+        self._staged = self._filled

@@ -1,5 +1,7 @@
 """One environment, whose episodes can be played again."""
 
+import math
+import time
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -7,13 +9,14 @@ import numpy as np
 
 from tfrl.envs.families import forget_last_episode
 from tfrl.seeding import derive_seed
-from tfrl.spaces.observations import Leaves, ObservationLayout
+from tfrl.spaces.observations import Act, Leaves, ObservationLayout
 
 # A longer episode is not recorded, so that one that never ends does not fill the memory.
 LONGEST_REPLAY = 100_000
 DETAILS = "tfrl_details"
 """The key of a last `info` under which tfrl's own adapters put numbers about the episode."""
 SUCCESS = "success_rate"
+_LONGEST_STRETCH = 0.2  # seconds, so that a slow environment does not hold up Ctrl-C
 
 Details = dict[str, float]
 
@@ -52,12 +55,46 @@ class SeededEnv:
         return self._begin(0)
 
     def step(self, action: np.ndarray) -> Outcome:
+        return self._outcome(*self._play(action))
+
+    def stretch(self, act: Act, most: int) -> tuple[Leaves, list[float], Outcome]:
+        """Up to `most` steps, which stop at the first that is in any way unusual.
+
+        Returns the observations that were acted on, the rewards but the last, and the last step.
+        The observation must be one array.
+        """
+        (leaf,), rewards, end = self._layout.leaves, [], time.monotonic() + _LONGEST_STRETCH
+        seen = np.empty((most + 1, 1, *leaf.shape), leaf.dtype)
+        seen[0] = self._obs[leaf.name]
+        row = seen[0]
+        for turn in range(1, most + 1):
+            obs, reward, terminated, truncated, info = result = self._play(act({leaf.name: row})[0])
+            is_usual = (
+                not (terminated or truncated or turn == most or time.monotonic() > end)
+                and type(obs) is np.ndarray
+                and obs.shape == leaf.shape
+                and obs.dtype.kind in "fiub"
+                and isinstance(reward, int | float | np.floating)
+                and info.get("lives", 0) == self._lives
+            )
+            if not is_usual:
+                break
+            row = seen[turn]
+            row[0] = obs
+            if not math.isfinite(float(np.vdot(row, row)) + reward):
+                break
+            rewards.append(float(reward))
+        return {leaf.name: seen[:turn, 0]}, rewards, self._outcome(*result)
+
+    def _play(self, action: np.ndarray) -> tuple[Any, ...]:
         action = np.array(action, self._action_dtype)  # a copy, which the environment may change
         if self._steps < LONGEST_REPLAY:
             self._actions += action.tobytes()
         self._steps += 1
-        given = action.item() if self._is_discrete else action
-        obs, reward, terminated, truncated, info = self.env.step(given)
+        return self.env.step(action.item() if self._is_discrete else action)
+
+    def _outcome(self, *result: Any) -> Outcome:
+        obs, reward, terminated, truncated, info = result
         self._obs = next_obs = self._layout.split(obs)
         details, lives = None, info.get("lives", 0)
         life_lost, self._lives = bool(lives < self._lives), lives

@@ -2,18 +2,21 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from tfrl.envs.episodes import Details, Outcome, SeededEnv
 from tfrl.seeding import derive_seed
-from tfrl.spaces.observations import Leaves, stack
+from tfrl.spaces.observations import Act, Leaves, stack
 
 
 class Step(NamedTuple):
-    """One step of every copy. Each field has an item for each."""
+    """One step of every copy, or a stretch of steps of a single one. Each field has a row for each.
+
+    So a row's copy is its number modulo the number of copies.
+    """
 
     next_obs: Leaves
     """Where the actions led. At an episode's end, its final observation."""
@@ -24,16 +27,27 @@ class Step(NamedTuple):
     """Whether `info["lives"]` fell."""
     details: Sequence[Details | None]
     obs: Leaves
-    """What to act on next."""
+    """What to act on next, with a row for each copy."""
     stepped: Sequence[int]
-    """The copies that took a step. The others spent the turn on a reset."""
+    """The rows that are steps. The other copies spent the turn on a reset."""
     ended: Sequence[int]
+
+
+def rows_of(steps: Sequence[Step], field: Literal["stepped", "ended"]) -> list[int]:
+    """The numbers that a field's rows have when the steps are joined."""
+    found, start = [], 0
+    for step in steps:
+        found += [start + row for row in getattr(step, field)]
+        start += len(step.reward)
+    return found
 
 
 class EnvGroup(abc.ABC):
     size: int
     example: gym.Env | gym.vector.VectorEnv
     """An environment in this process to ask for spaces, a spec or a method."""
+    stretches = False
+    """Whether it has `stretch`."""
 
     @abc.abstractmethod
     def start(self, seed: int) -> Leaves: ...
@@ -85,6 +99,29 @@ class LocalGroup(SeededGroup):
     def __init__(self, envs: Sequence[gym.Env]) -> None:
         self.size, self.example = len(envs), envs[0]
         self._envs = [SeededEnv(env) for env in envs]
+        space = self.example.observation_space
+        self.stretches = (
+            self.size == 1 and isinstance(space, gym.spaces.Box) and len(space.shape) == 1
+        )
+
+    def stretch(self, act: Act, most: int) -> tuple[Leaves, Step]:
+        """Up to `most` steps, with the bookkeeping of one. Only the last can end an episode.
+
+        Returns the observations that were acted on, and the steps.
+        """
+        obs, rewards, last = self._envs[0].stretch(act, most)
+        usual, rows = [False] * len(rewards), range(len(rewards) + 1)
+        return obs, Step(
+            {name: np.concatenate([x[1:], last.next_obs[name][None]]) for name, x in obs.items()},
+            [*rewards, last.reward],
+            [*usual, last.terminated],
+            [*usual, last.truncated],
+            [*usual, last.life_lost],
+            [*[None] * len(rewards), last.details],
+            stack([last.obs]),
+            rows,
+            rows[-1:] if last.terminated or last.truncated else (),
+        )
 
     def _call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         pairs = zip(self._envs, arguments, strict=True)

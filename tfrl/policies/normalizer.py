@@ -6,7 +6,7 @@ import tensorflow as tf
 from tfrl.spaces.array_ops import Array, Ops
 from tfrl.state import Stateful
 
-CLIP = 5.0
+_LOW, _HIGH = np.array(-5, np.float32), np.array(5, np.float32)  # quicker than Python numbers
 # Only keeps a constant feature from dividing by zero: a sensor that reads 1e-3 is still scaled.
 _VARIANCE_FLOOR = 1e-12
 
@@ -21,7 +21,7 @@ class Normalizer(Stateful):
         self.mean = np.zeros(size)
         self.squares = np.zeros(size)  # the sum of squared distances from the mean
         self.after_restore()
-        self.variable = tf.Variable(self._current(), trainable=False)
+        self.variable = tf.Variable(np.concatenate(self._current()), trainable=False)
 
     @property
     def variance(self) -> np.ndarray:
@@ -35,22 +35,23 @@ class Normalizer(Stateful):
         self.after_restore()
 
     def after_restore(self) -> None:
-        self._moments: np.ndarray | None = None
+        self._moments: tuple[np.ndarray, ...] | None = None
         self._is_published = False
 
     def publish(self) -> None:
         if not self._is_published:
-            self.variable.assign(self._current())
+            self.variable.assign(np.concatenate(self._current()))
             self._is_published = True
 
     def __call__(self, ops: Ops, rows: Array) -> Array:
         mean, scale = tf.unstack(self.variable) if ops is tf else self._current()
-        return ops.minimum(ops.maximum((rows - mean) * scale, -CLIP), CLIP)
+        return ops.minimum(ops.maximum((rows - mean) * scale, _LOW), _HIGH)
 
-    def _current(self) -> np.ndarray:
+    def _current(self) -> tuple[np.ndarray, ...]:
         if self._moments is None:
             scale = 1 / np.sqrt(np.maximum(self.variance, _VARIANCE_FLOOR))
-            self._moments = np.array([self.mean, scale], np.float32)
+            # As rows, because NumPy is quicker on small arrays when it need not broadcast.
+            self._moments = self.mean.astype(np.float32)[None], scale.astype(np.float32)[None]
         return self._moments
 
 

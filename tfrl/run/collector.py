@@ -4,9 +4,11 @@ import abc
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from tfrl.agents.base import Agent
+import numpy as np
+
+from tfrl.agents.base import Agent, Choice
 from tfrl.envs.episodes import SUCCESS
-from tfrl.envs.group import EnvGroup
+from tfrl.envs.group import EnvGroup, LocalGroup, Step
 from tfrl.envs.inspecting import frame_skip, task_of
 from tfrl.errors import warn
 from tfrl.run.directory import refuse_changes
@@ -16,6 +18,8 @@ from tfrl.seeding import derive_seed
 from tfrl.settings.run import EnvSettings
 from tfrl.spaces.observations import Leaves
 from tfrl.state import Stateful
+
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 4, 512
 
 
 class Collector(Stateful, abc.ABC):
@@ -36,8 +40,11 @@ class Collector(Stateful, abc.ABC):
         """Comes back to the episodes under way. `how` is the run's `resume_episode`."""
 
     @abc.abstractmethod
-    def collect(self) -> list[Episode]:
-        """One turn of the loop. Returns the episodes that ended in it."""
+    def collect(self, most_steps: int) -> list[Episode]:
+        """One turn of the loop, which passes `most_steps` only if it cannot be divided.
+
+        Returns the episodes that ended in it.
+        """
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -74,7 +81,7 @@ class Collector(Stateful, abc.ABC):
 
 
 class VectorCollector(Collector):
-    """A turn is one step in every copy of the environment."""
+    """A turn is one step in every copy of the environment, or a stretch of steps in a lone one."""
 
     saved = ("records",)
 
@@ -101,20 +108,39 @@ class VectorCollector(Collector):
             self.warn_of_restart(problems[restarted[0]])
             self.begin(restarted)
 
-    def collect(self) -> list[Episode]:
-        agent, obs = self._agent, self._obs
-        agent.see(obs)
-        choice = agent.explore(obs)
-        outcome = self._envs.step(agent.to_env(choice.action))
+    def collect(self, most_steps: int) -> list[Episode]:
+        agent, envs = self._agent, self._envs
+        most = min(most_steps, agent.steps_until_observing(), _LONGEST_STRETCH)
+        if envs.stretches and most >= _SHORTEST_STRETCH:
+            obs, choice, outcome = self._stretch(most)
+        else:
+            agent.see(obs := self._obs)
+            choice = agent.explore(obs)
+            outcome = envs.step(agent.to_env(choice.action))
         self.step += len(outcome.stepped)
         check_step(outcome, self.step)
         agent.observe(obs, choice, outcome)
         self._obs = outcome.obs
-        for number in outcome.stepped:
-            self.returns[number] += outcome.reward[number]
-            self.lengths[number] += 1
+        for row in outcome.stepped:
+            self.returns[row % envs.size] += outcome.reward[row]
+            self.lengths[row % envs.size] += 1
         episodes = []
-        for number in outcome.ended:
-            episodes.append(self.finished(number, outcome.details[number] or {}))
-            self.begin([number])
+        for row in outcome.ended:
+            episodes.append(self.finished(row % envs.size, outcome.details[row] or {}))
+            self.begin([row % envs.size])
         return episodes
+
+    def _stretch(self, most: int) -> tuple[Leaves, Choice, Step]:
+        """With a small network and a quick simulator, bookkeeping costs more than the step."""
+        agent, choices = self._agent, []
+
+        def act(obs: Leaves) -> np.ndarray:
+            agent.see(obs)
+            choices.append(choice := agent.explore(obs))
+            return agent.to_env(choice.action)
+
+        assert isinstance(self._envs, LocalGroup)
+        obs, outcome = self._envs.stretch(act, most)
+        actions, extras = zip(*choices, strict=True)
+        columns = [np.concatenate(each) for each in zip(*extras, strict=True)]
+        return obs, Choice(np.concatenate(actions), columns), outcome

@@ -107,7 +107,9 @@ class Loop(Stateful):
                 return
             if _is_due(self._saved_at, step, settings.checkpoint_every):
                 self._save()
-            if episodes := collector.collect():
+            periods = filter(None, (settings.eval_every, settings.checkpoint_every))
+            room = min([settings.steps - step, *(every - step % every for every in periods)])
+            if episodes := collector.collect(room):
                 self.recent += [episode.episode_return for episode in episodes]
                 del self.recent[:-_RECENT_EPISODES]
                 self._announce(episodes)

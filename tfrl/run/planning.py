@@ -64,7 +64,7 @@ class PlannerCollector(Collector):
         self.seed += 1
         self._begin_episode()
 
-    def collect(self) -> list[Episode]:
+    def collect(self, most_steps: int) -> list[Episode]:
         agent, tree = self._planner, self._tree
         obs, before = tree.root.step.obs, tree.steps
         agent.see(stack([obs]))

@@ -39,7 +39,7 @@ class ContinuousActions:
         if not self._is_unit:
             action = action * self._half_range + self._middle
         clipped = ops.minimum(ops.maximum(action, self._low), self._high)
-        return ops.reshape(clipped, self._batch_shape)
+        return clipped if len(self._batch_shape) == 2 else ops.reshape(clipped, self._batch_shape)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         scale = np.where(self._half_range > 0, self._half_range, 1)

@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from tfrl.errors import UsageError
 from tfrl.spaces.frames import SMALLEST_IMAGE, is_channel_first
 
 Leaves = dict[str, np.ndarray]
+Act = Callable[[Leaves], np.ndarray]
+"""From a batch of observations to actions, as the environment takes them."""
 PLAIN_NAME = "observation"
 
 
