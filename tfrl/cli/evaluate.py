@@ -25,7 +25,6 @@ from tfrl.run.events import Evaluation
 from tfrl.settings.run import EnvSettings
 from tfrl.settings.tools import EvaluateSettings
 from tfrl.spaces.task import Task
-from tfrl.spaces.team import Roster
 
 
 def run(app: str, given: dict[str, Any]) -> None:
@@ -58,7 +57,8 @@ def _evaluate_team(
     path: Path, described: dict[str, Any], settings: EvaluateSettings, given: dict[str, Any]
 ) -> Evaluation:
     task = Task.from_json(described)
-    roster = Roster.from_json(described["agents"])
+    roster = task.roster
+    assert roster is not None
     folders = [path / Path(described["folders"][name]).name for name in roster.names]
     act = roster.acting_by([open_export(folder)[0].act for folder in folders])
     with _environment(env_settings_over(task.env, given), settings.video) as env:
