@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import tfrl
-from tests.support import differences, flat_state, rows, run, tiny, train, weights
+from tests.support import ROOT, differences, flat_state, rows, run, tiny, train, weights
 from tfrl.settings.catalog import AGENTS
 
 STEPS = 160
@@ -240,22 +240,6 @@ def test_a_resumed_run_equals_one_that_was_never_stopped(case, tmp_path):
     assert int(learner(whole).updates) >= (35 if app in REPLAYING else 2)
 
 
-WITHOUT_TFRL = """
-import json, sys
-sys.modules["tfrl"] = None
-import numpy as np, tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
-
-observations, found = np.array(json.loads(sys.argv[1]), np.float32), []
-for folder in sys.argv[2:]:
-    model = tf.saved_model.load(folder + "/saved_model")
-    lite = Interpreter(folder + "/policy.tflite").get_signature_runner("serving_default")
-    for signature in (model.signatures["serving_default"], lite):
-        found.append(np.asarray(signature(observation=observations)["action"]).tolist())
-print(json.dumps(found))
-"""
-
-
 def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
     observations = np.random.default_rng(0).uniform(-1, 1, (20, 2)).tolist()
     players = {
@@ -263,10 +247,11 @@ def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
         for agent, _, folder, *_ in map(trained, AGENTS)
         for name, player in agent.players.items()
     }
-    done = run([sys.executable, "-c", WITHOUT_TFRL, json.dumps(observations), *players], tmp_path)
-    expected = [player.act(observations) for player in players.values() for _ in range(2)]
-    for exported, acted in zip(json.loads(done.stdout), expected, strict=True):
-        np.testing.assert_allclose(exported, acted, atol=1e-5)
+    (tmp_path / "asked.json").write_text(json.dumps([[each, observations] for each in players]))
+    done = run([sys.executable, ROOT / "tests" / "without_tfrl.py", "asked.json"], tmp_path)
+    for by_file, player in zip(json.loads(done.stdout), players.values(), strict=True):
+        for name in ("saved_model", "policy.tflite"):
+            np.testing.assert_allclose(by_file[name], player.act(observations), atol=1e-5)
 
 
 @every_agent

@@ -19,7 +19,7 @@ def examples(page):
 @pytest.mark.parametrize(
     "pages",
     [
-        ("docs/training.md", "docs/export.md", "docs/teams.md"),
+        ("docs/training.md", "docs/deployment.md", "docs/teams.md"),
         ("docs/networks.md", "docs/replay.md", "docs/teachers.md"),
     ],
 )
@@ -29,6 +29,11 @@ def test_the_examples_run(pages, tmp_path):
     assert changes
     (tmp_path / "examples.py").write_text(shortened)
     run([sys.executable, "examples.py"], tmp_path)
+    if "docs/deployment.md" in pages:  # its control loops need no more than they say
+        barred = "import sys; sys.modules.update(tfrl=None, tensorflow=None, keras=None)"
+        loops = [each for each in examples("docs/deployment.md") if "env.step" in each]
+        env = "import gymnasium; env = gymnasium.make('HalfCheetah-v4')"
+        run([sys.executable, "-c", "\n".join([barred, env, *loops])], tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

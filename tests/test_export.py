@@ -3,12 +3,18 @@ import shutil
 
 import gymnasium as gym
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from gymnasium import spaces
+from keras.layers import Dense
 
 import tfrl
-from tests.support import tiny, train
+from tests.support import TINY_FLAGS, tiny, train
+from tests.toys import UNIT, Spaces
+from tfrl.cli.main import main
+from tfrl.deploy.exported import ExportedPolicy
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +44,8 @@ def test_policy_json_says_how_to_call_the_policy(exported):
     for facts in described["files"].values():
         assert facts["compared_on"] == {"observations": 30, "source": "training"}
         assert facts["difference"] < 1e-6
+        assert facts["latency_microseconds"] > 0
+    assert facts["bytes"] == (exported[1] / "policy.tflite").stat().st_size
 
 
 def test_the_tflite_file_holds_the_actor_alone_as_constants(exported):
@@ -53,7 +61,7 @@ def test_the_tflite_file_holds_the_actor_alone_as_constants(exported):
 def test_an_export_that_differs_is_not_kept(exported, fault, difference, monkeypatch):
     agent, folder = exported
     before, serve = contents(folder), agent.policy.serve
-    monkeypatch.setattr(agent.policy, "serve", lambda obs: serve(obs) + fault)
+    monkeypatch.setattr(agent.policy, "serve", lambda *given: serve(*given) + fault)
     with pytest.raises(tfrl.ExportError, match=f"differs from the agent by {difference}"):
         tfrl.export(agent, folder)
     assert contents(folder) == before
@@ -69,14 +77,134 @@ def test_exporting_one_format_leaves_the_rest(exported):
     assert {path.name for path in folder.iterdir()} == names
 
 
-def test_a_layer_that_cannot_be_converted_is_an_error(tmp_path):
-    def actor(features, size):
-        odd = keras.layers.Lambda(lambda x: tf.math.bessel_i0e(x), output_shape=features)
-        return keras.Sequential([odd, keras.layers.Dense(size, "tanh")])
+class Own(keras.Layer):
+    def __init__(self, function):
+        super().__init__(name="my_layer")
+        self.function = function
 
-    with pytest.raises(tfrl.ExportError, match="cannot be converted"):
-        tfrl.export(tiny(gym.make("Match-v0"), actor=actor, compile="graph"), tmp_path)
+    def build(self, shape):
+        self.scale = self.add_weight(shape[1:], "random_uniform")
+
+    def call(self, x):
+        return self.function(x) * self.scale
+
+
+def with_own_layer(function):
+    def actor(features, size):
+        return keras.Sequential([Dense(4), Own(function), Dense(size, "tanh")])
+
+    return tiny(actor=actor, compile="eager")
+
+
+def test_a_layer_of_the_users_own(tmp_path):
+    agent, obs = with_own_layer(tf.sin), np.float32([[0.3, -0.7]])
+    first, bias, scale, last, last_bias = agent.actor.get_weights()
+    expected = np.tanh(np.sin(obs @ first + bias) * scale @ last + last_bias)
+    for name in tfrl.export(agent, tmp_path, "saved_model,tflite,onnx")["files"]:
+        assert ExportedPolicy(tmp_path / name).act({"observation": obs}) == pytest.approx(
+            expected, 1e-4
+        )
+
+
+def in_numpy(x):
+    return tf.reshape(tf.numpy_function(np.sin, [x], tf.float32), tf.shape(x))
+
+
+@pytest.mark.parametrize(
+    ("function", "format", "cause"),
+    [
+        (tf.math.bessel_i0e, "tflite", "uses BesselI0e"),
+        (tf.math.bessel_i0e, "onnx", "uses BesselI0e"),
+        (in_numpy, "saved_model", "uses PyFunc"),
+        (
+            lambda x: x + tf.zeros((int(x.shape[0]), 1)),
+            "tflite",
+            "fails on a batch of unknown size",
+        ),
+    ],
+)
+def test_a_layer_that_cannot_be_converted_is_named(function, format, cause, tmp_path):
+    with pytest.raises(tfrl.ExportError, match=rf"the layer 'my_layer' \(Own\) {cause}"):
+        tfrl.export(with_own_layer(function), tmp_path, format)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_layer_that_mixes_the_rows_of_a_batch_is_found_out(tmp_path):
+    with pytest.raises(tfrl.ExportError, match="differs from the agent"):
+        tfrl.export(with_own_layer(lambda x: 99 * (x - tf.reduce_mean(x, 0))), tmp_path, "tflite")
+
+
+@pytest.mark.parametrize("precision", ["float16", "int8"])
+@pytest.mark.parametrize("normalize", [True, False])
+def test_less_precision_keeps_a_small_sensor_and_the_bounds(precision, normalize, tmp_path):
+    sensors = spaces.Box(np.float32([-1e-3, 999]), np.float32([1e-3, 1001]))
+    env = Spaces(sensors, spaces.Box(-0.3, 0.3, (1,)))
+    agent = tiny(env, hidden=(4,), normalize_obs=normalize, warmup_steps=999)
+    train(agent, env, 500)
+    # The action is 0.3 tanh of the sum of the two, each scaled to [-1, 1].
+    weights, bias = np.array([[1e3, 0], [0, 1]]), np.array([0, -1000])
+    if normalize:
+        moments = agent.encoder.normalizer
+        weights, bias = weights * np.sqrt(moments.variance), bias + moments.mean @ weights
+    first = [np.hstack([weights, -weights]), np.hstack([bias, -bias])]
+    agent.actor.set_weights([*first, np.array([[1], [1], [-1], [-1]]), np.zeros(1)])
+    tfrl.export(agent, tmp_path, "tflite", precision)
+    act = ExportedPolicy(tmp_path / f"policy.{precision}.tflite").act
+    found = act({"observation": np.float32([[5e-4, 1000], [-5e-4, 1000], [0, 1000.5]])})
+    assert found.dtype == np.float32
+    assert found[:, 0] == pytest.approx(0.3 * np.tanh([0.5, -0.5, 0.5]), abs=0.005)
+
+
+def test_the_smaller_files_and_their_returns(tmp_path, capsys):
+    env = gym.make("HalfCheetah-v4", max_episode_steps=20)
+    train(tiny(env, hidden=(256, 256), normalize_obs=True, warmup_steps=99), env, 60, tmp_path)
+    for precision in ("float32", "float16", "int8"):
+        main("export", [f"--run_dir={tmp_path}", "--format=tflite", f"--precision={precision}"])
+    files = json.loads((tmp_path / "export" / "policy.json").read_text())["files"]
+    whole, half, eighth = (files[f"policy{x}.tflite"] for x in ("", ".float16", ".int8"))
+    assert half["bytes"] < 0.52 * whole["bytes"]
+    assert eighth["bytes"] < 0.35 * whole["bytes"]
+    assert eighth["compared_on"] == {"observations": 60 + 200, "source": "training and play"}
+    returns, printed = eighth["mean_return"], capsys.readouterr().out
+    assert f"the agent {returns['agent']:.1f}, int8 {returns['export']:.1f}" in printed
+    for flag, side in (("run_dir", "agent"), ("policy", "export")):
+        path = tmp_path / "export" / "policy.int8.tflite" if flag == "policy" else tmp_path
+        main("evaluate", [f"--{flag}={path}"])
+        assert json.loads(capsys.readouterr().out)["mean_return"] == returns[side]
+    with pytest.raises(SystemExit):
+        main("export", [f"--run_dir={tmp_path}", "--precision=INT8", "--tolerance=1e-6"])
+    assert "policy.int8.tflite differs from the agent by" in capsys.readouterr().err
+
+
+def test_a_run_in_a_module_of_its_own_exports_without_playing(tmp_path, capsys):
+    flags = ["--steps=9", "--noexport", "--eval_episodes=0", f"--run_dir={tmp_path}"]
+    main("ddpg", ["--env=tests.toys:Match-v0", *TINY_FLAGS, *flags])
+    main("export", [f"--run_dir={tmp_path}", "--precision=int8", "--format=tflite"])
+    printed = capsys.readouterr()
+    assert "give it again: --env=tests.toys:Match-v0" in printed.err
+    assert "Mean return" not in printed.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("onnx", "int8"), "Only TFLite has int8"),
+        (("tflite", "int8"), "has seen none"),
+        (("",), "at least one"),
+    ],
+)
+def test_what_cannot_be_exported(arguments, cause, tmp_path):
+    with pytest.raises(tfrl.UsageError, match=cause):
+        tfrl.export(tiny(), tmp_path / "out", *arguments)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_tie_in_one_part_of_an_action_is_no_difference():
+    agent = tiny(Spaces(UNIT, spaces.MultiDiscrete([2, 2], start=[1, 0])), tfrl.PPO, hidden=())
+    agent.actor.set_weights([np.zeros((1, 4)), np.array([1, 1, 0, 1])])
+    agent.policy.refresh()
+    obs = {"observation": np.zeros((4, 1), np.float32)}
+    assert agent.policy.difference(obs, np.array([[1, 1], [2, 1], [2, 0], [3, 1]])) == 0.5
 
 
 def test_a_file_of_another_policy_is_no_longer_listed(exported, tmp_path):

@@ -38,19 +38,16 @@ OBSERVATIONS = {
 
 
 @pytest.mark.parametrize("name", OBSERVATIONS)
-def test_training_loading_and_exporting(name, tmp_path):
+def test_training_and_loading(name, tmp_path):
     env = Spaces(OBSERVATIONS[name], spaces.Box(-2, 3, (2, 2), np.float64))
     agent = tiny(env, normalize_obs=True)
-    train(agent, env, 30, tmp_path, export=True)
+    train(agent, env, 30, tmp_path)
     observation = env.observation_space.sample()
     loaded = tfrl.load(tmp_path)
     loaded.task.check_fits(agent.task)
     action = loaded.act(observation)
     assert env.action_space.contains(action)
-    batch, _ = agent.layout.split_one_or_batch(observation)
-    for file in ("policy.tflite", "saved_model"):
-        exported = ExportedPolicy(tmp_path / "export" / file).act(batch)
-        np.testing.assert_allclose(exported, [action], atol=1e-5)
+    np.testing.assert_array_equal(action, agent.act(observation))
 
 
 @pytest.mark.parametrize("space", [*OBSERVATIONS.values(), UNEVEN])

@@ -46,7 +46,7 @@ def layer_at_fault(
     if entered:
         return f"{_named(entered[-1])} fails on a batch of unknown size: {error.strip()[:400]}"
     words = set(re.findall(r"[\w./-]+", error))
-    for operation, layer in makers.items():
+    for operation, layer in reversed(makers.items()):  # an error may name the inputs too
         if operation.name in words:
             return (
                 f"{_named(layer)} uses {operation.type}, which this format does not have. Write "

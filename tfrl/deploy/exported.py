@@ -34,7 +34,7 @@ class ExportedPolicy:
             raise
         except Exception as error:  # each runtime has errors of its own
             raise StorageError(
-                f"{path} is not a policy as a SavedModel folder, or a .tflite or .onnx file: {error}"
+                f"{path} is not the SavedModel, .tflite or .onnx file of a policy: {error}"
             ) from error
 
     def check_fits(self, layout: ObservationLayout) -> None:
