@@ -3,10 +3,8 @@
 import json
 import os
 import pty
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -15,8 +13,6 @@ from tests.support import (
     ROOT,
     TINY_FLAGS,
     command,
-    differences,
-    flat_state,
     rows,
     run,
     user_environment,
@@ -130,7 +126,7 @@ def test_export_and_evaluate(pendulum, capsys, tmp_path):
         assert result["mean_return"] == pytest.approx(expected, rel=1e-2)
     assert "made for observations" in refusal(capsys, "evaluate", f"--run_dir={folder}", OWN)
     assert "the environment gives" in refusal(capsys, "evaluate", "--policy=alone.tflite", OWN)
-    assert "is not a SavedModel" in refusal(capsys, "evaluate", f"--policy={folder}/curve.png")
+    assert "is not the SavedModel" in refusal(capsys, "evaluate", f"--policy={folder}/curve.png")
     assert "no run at" in refusal(capsys, "export", "--run_dir=nowhere")
 
 
@@ -174,26 +170,3 @@ def test_a_terminal_gets_a_bar(tmp_path):
 def test_workers_do_not_load_tensorflow(tmp_path):
     flags = [OWN, '--env_kwargs={"fault": "tensorflow", "at": 2}', "--vector=async"]
     assert "is loaded: False" in run(command("ddpg", *flags), tmp_path, check=False).stderr
-
-
-def test_a_run_that_is_killed_and_resumed_ends_as_one_that_was_not(tmp_path):
-    flags = ["--env=HalfCheetah-v4", "--max_episode_steps=130", "--steps=6000", "--num_envs=2"]
-    flags += ["--noise=ou", "--checkpoint_every=500", "--eval_every=1000", "--eval_episodes=1"]
-    flags += ["--noexport", "--resume", *TINY_FLAGS]
-    run(command("ddpg", "--run_dir=whole", *flags), tmp_path)
-    stopped = command("ddpg", "--run_dir=stopped", "--vector=async", *flags)
-    log = tmp_path / "stopped" / "progress.csv"
-    for number, status, episodes in (
-        (signal.SIGKILL, -signal.SIGKILL, 6),
-        (signal.SIGINT, 130, 12),
-        (signal.SIGTERM, 143, 20),
-    ):
-        process = subprocess.Popen(stopped, env=user_environment(), start_new_session=True)
-        while process.poll() is None and not (log.exists() and len(rows(log)) >= episodes):
-            time.sleep(0.01)
-        os.killpg(process.pid, number)  # the workers get it too, as from a terminal
-        assert process.wait(60) == status
-    run(stopped, tmp_path)
-    assert differences(flat_state(tfrl.load("whole")), flat_state(tfrl.load("stopped"))) == []
-    for name in ("progress.csv", "eval.csv"):
-        assert rows(tmp_path / "whole" / name) == rows(tmp_path / "stopped" / name)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 import shutil
 import sys
 from typing import NamedTuple
@@ -13,6 +14,8 @@ import tensorflow as tf
 
 import tfrl
 from tests.support import ROOT, differences, flat_state, rows, run, tiny, train, weights
+from tfrl.envs.vector import as_group
+from tfrl.run.borrowing import borrow
 from tfrl.settings.catalog import AGENTS
 
 STEPS = 160
@@ -145,6 +148,23 @@ def test_a_loaded_agent_acts_as_it_did(app, trained):
     ours, theirs = learner(agent), learner(loaded)
     np.testing.assert_array_equal(theirs.act(observations), ours.act(observations))
     assert ours.task.action_space.contains(theirs.act(observations[0]))
+
+
+@every_agent
+def test_init_from_takes_the_weights_and_the_filter_and_no_more(app, trained):
+    source, _, folder, *_ = trained(app)
+    agent = build(app, seed=5)
+    fresh = flat_state(agent)
+    agent.start(as_group(toy(app)), 1)
+    borrow(agent, str(folder))
+    ours, theirs = learner(agent), learner(source)
+    for network, other in zip(ours.networks, theirs.networks, strict=True):
+        np.testing.assert_array_equal(weights(network), weights(other))
+    observations = theirs.sample.observations()["observation"]
+    np.testing.assert_array_equal(ours.act(observations), theirs.act(observations))
+    now = flat_state(agent)
+    afresh = [x for x in fresh if re.search("optimizer|updates|random|generator|/steps", x)]
+    assert all(np.array_equal(now[path], fresh[path]) for path in afresh)
 
 
 @every_replaying_learner

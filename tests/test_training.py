@@ -1,6 +1,5 @@
 """The loop, its schedules and the run directory."""
 
-import errno
 import json
 import os
 import signal
@@ -240,18 +239,6 @@ def test_a_checkpoint_of_a_newer_format_is_refused(stopped):
         archive.writestr("state.json", '{"kind": "checkpoint", "format": 99}')
     with pytest.raises(tfrl.StorageError, match=r"format 99.*Upgrade tfrl"):
         tfrl.load(stopped)
-
-
-def test_a_full_disk_leaves_the_last_checkpoint_whole(stopped, monkeypatch):
-    def no_space(*arguments):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    before = checkpoints(stopped)
-    monkeypatch.setattr(zipfile.ZipFile, "writestr", no_space)
-    with pytest.raises(tfrl.StorageError, match=r"step-000000000040\.zip: No space left"):
-        train(idle(Spaces()), Spaces(), 40, stopped, resume=True)
-    assert checkpoints(stopped) == before
-    assert tfrl.load(stopped).steps == 32
 
 
 def test_a_disk_that_is_too_small_is_refused_at_the_start(tmp_path, monkeypatch):

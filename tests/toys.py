@@ -121,8 +121,8 @@ class Spaces(gym.Env):
 class Faulty(Match):
     """Goes wrong in a chosen way at its `at`-th step."""
 
-    def __init__(self, fault="", at=50):
-        super().__init__()
+    def __init__(self, fault="", at=50, discrete=False):
+        super().__init__(discrete)
         self.fault, self.countdown = fault, at
         if fault == "unbounded":
             self.action_space = spaces.Box(-np.inf, np.inf, (1,))
@@ -133,6 +133,8 @@ class Faulty(Match):
         fault = self.fault if self.countdown == 0 else ""
         if fault == "exit":
             os._exit(7)
+        if fault == "raise":
+            raise OSError("the cable came out")
         if fault == "tensorflow":
             raise RuntimeError(f"TensorFlow is loaded: {'tensorflow' in sys.modules}")
         if fault == "observation":

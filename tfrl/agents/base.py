@@ -112,6 +112,11 @@ class Agent(Stateful, abc.ABC):
     def experience(self) -> Any:
         """The state that a run needs in order to go on, and a policy does not."""
 
+    @property
+    def replays(self) -> bool:
+        """Whether its experience is a replay buffer."""
+        return "replay_capacity" in self.settings.names()
+
     def experience_bytes(self, steps: int) -> int:
         return 0
 

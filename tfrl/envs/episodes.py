@@ -8,6 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from tfrl.envs.families import forget_last_episode
+from tfrl.envs.old_gym import OLD_GYM, refuse_if_old
+from tfrl.errors import UsageError
 from tfrl.seeding import derive_seed
 from tfrl.spaces.observations import Act, Leaves, ObservationLayout
 
@@ -49,6 +51,7 @@ class SeededEnv:
         self._lives = 0
         self._actions = bytearray()
         self._obs: Leaves = {}
+        self._error: Exception | None = None
 
     def start(self, seed: int) -> Leaves:
         self._seed = seed
@@ -68,12 +71,20 @@ class SeededEnv:
         seen[0] = self._obs[leaf.name]
         row = seen[0]
         for turn in range(1, most + 1):
-            obs, reward, terminated, truncated, info = result = self._play(act({leaf.name: row})[0])
+            try:
+                result = self._play(act({leaf.name: row})[0])
+            except Exception as error:
+                if turn == 1:
+                    raise
+                self._error = error  # for the next step, so that those before it are not lost
+                last = row[0], rewards.pop(), False, False, {"lives": self._lives}
+                return {leaf.name: seen[: turn - 1, 0]}, rewards, self._outcome(*last)
+            obs, reward, terminated, truncated, info = result
             is_usual = (
                 not (terminated or truncated or turn == most or time.monotonic() > end)
                 and type(obs) is np.ndarray
                 and obs.shape == leaf.shape
-                and obs.dtype.kind in "fiub"
+                and (obs.dtype == leaf.dtype or obs.dtype.kind == leaf.dtype.kind == "f")
                 and isinstance(reward, int | float | np.floating)
                 and info.get("lives", 0) == self._lives
             )
@@ -87,11 +98,19 @@ class SeededEnv:
         return {leaf.name: seen[:turn, 0]}, rewards, self._outcome(*result)
 
     def _play(self, action: np.ndarray) -> tuple[Any, ...]:
+        if self._error:
+            raise self._error
         action = np.array(action, self._action_dtype)  # a copy, which the environment may change
         if self._steps < LONGEST_REPLAY:
             self._actions += action.tobytes()
         self._steps += 1
-        return self.env.step(action.item() if self._is_discrete else action)
+        given = action.item() if self._is_discrete else action
+        try:
+            obs, reward, terminated, truncated, info = self.env.step(given)
+        except ValueError as error:
+            refuse_if_old(error)
+            raise
+        return obs, reward, terminated, truncated, info
 
     def _outcome(self, *result: Any) -> Outcome:
         obs, reward, terminated, truncated, info = result
@@ -142,7 +161,14 @@ class SeededEnv:
         self._episode, self._steps = episode, 0
         self._actions.clear()
         forget_last_episode(self.env)
-        obs, info = self.env.reset(seed=derive_seed(self._seed, episode))
+        try:
+            result = self.env.reset(seed=derive_seed(self._seed, episode))
+        except TypeError as error:
+            refuse_if_old(error)
+            raise
+        if not (isinstance(result, tuple | list) and isinstance(result[-1], dict)):
+            raise UsageError(OLD_GYM)
+        obs, info = result
         self._lives = info.get("lives", 0)
         self._obs = self._layout.split(obs)
         return self._obs

@@ -16,6 +16,7 @@ from tfrl.envs.families import family_of, family_of_spec
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.group import EnvGroup
 from tfrl.envs.making import build_env, without_version_advice
+from tfrl.envs.old_gym import OLD_GYM
 from tfrl.envs.parallel import Parallel, ParallelEnv, is_parallel
 from tfrl.envs.team import TeamEnv
 from tfrl.errors import UsageError
@@ -186,6 +187,8 @@ def _example(env: AnyEnv) -> gym.Env | VectorEnv:
     if not isinstance(env, gym.Env | VectorEnv):
         if is_parallel(env):
             return TeamEnv(env)
+        if any(kind.__module__.startswith("gym.") for kind in type(env).__mro__):
+            raise UsageError(OLD_GYM)
         way_out = " Make one with tfrl.make_env(id)." if isinstance(env, str) else ""
         raise UsageError(f"Expected a Gymnasium or PettingZoo environment, not {env!r}.{way_out}")
     return env

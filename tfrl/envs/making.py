@@ -19,6 +19,7 @@ import gymnasium as gym
 from tfrl.envs import atari
 from tfrl.envs.families import family_of_spec
 from tfrl.envs.frame_stack import FrameStack
+from tfrl.envs.old_gym import OLD_GYM
 from tfrl.envs.parallel import TURN_BASED, Parallel, is_parallel
 from tfrl.envs.team import TeamEnv
 from tfrl.errors import Error, UsageError, require_extra, suggestion
@@ -140,6 +141,8 @@ def _wrapped(
 
 
 def _hint(module: str, wanted: str) -> str:
+    if wanted in getattr(getattr(sys.modules.get("gym"), "envs", None), "registry", ()):
+        return f" {OLD_GYM}"
     if module and hasattr(_import(module), "parallel_env"):
         return f" For the team in that module, write only {module}."
     task = f"mpe2.{wanted.rpartition('/')[2]}"
@@ -217,4 +220,6 @@ def _explained(doing: str) -> Iterator[None]:
         require_extra("Box2D", "envs", "This environment")
         raise UsageError(f"{doing}: {error}") from error
     except Exception as error:  # the user's own code may raise anything
-        raise UsageError(f"{doing}: {type(error).__name__}: {error}") from error
+        is_old = getattr(error, "name", "") == "gym" or "Gym is incompatible" in str(error)
+        reason = OLD_GYM if is_old else f"{type(error).__name__}: {error}"
+        raise UsageError(f"{doing}: {reason}") from error

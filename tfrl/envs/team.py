@@ -112,4 +112,4 @@ def _zeros(space: spaces.Space[Any]) -> Any:
         return {key: _zeros(part) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(map(_zeros, space))
-    return np.zeros(space.shape or (), space.dtype)
+    return np.full(space.shape or (), getattr(space, "start", 0), space.dtype)

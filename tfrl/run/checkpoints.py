@@ -1,9 +1,8 @@
 """The checkpoints of a run: the last two whole states, and the best policy."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tfrl.agents.base import Agent
 from tfrl.errors import DamagedFileError, StorageError, UsageError, warn
@@ -19,6 +18,7 @@ from tfrl.state.archive import read_archive, write_archive
 FORMAT = 1
 KEPT = 2
 _KIND = "checkpoint"
+T = TypeVar("T")
 
 
 class Checkpoints:
@@ -30,10 +30,19 @@ class Checkpoints:
     def newest_first(self) -> list[Path]:
         return sorted(self._folder.glob("step-*.zip"), reverse=True)
 
-    def save(self, step: int, agent: Agent, run: Stateful) -> None:
+    def save(self, step: int, agent: Agent, run: Stateful, with_replay: bool) -> None:
         path = self._folder / f"step-{step:012}.zip"
-        state = {**_describe(agent), "experience": capture(agent.experience), "run": capture(run)}
-        write_archive(path, _KIND, FORMAT, state)
+        try:
+            experience = capture(agent.experience) if with_replay or not agent.replays else None
+            state = {**_describe(agent), "experience": experience, "run": capture(run)}
+            write_archive(path, _KIND, FORMAT, state)
+        except StorageError as error:
+            if self._last_good is None:
+                raise
+            raise StorageError(
+                f"{error} The checkpoint before, {self._last_good.name}, is whole, and the run can "
+                "resume from it."
+            ) from error
         if path != self._last_good:
             with writing(self._folder):
                 for old in set(self._folder.glob("step-*")) - {path, self._last_good}:
@@ -45,16 +54,23 @@ class Checkpoints:
 
     def restore(self, agent: Agent, run: Stateful) -> bool:
         """Brings back the newest whole state, if there is any."""
-        for path, last_hope in _attempts(self.newest_first()):
-            with _skipped_if_damaged(last_hope), read_archive(path, _KIND, FORMAT, True) as tree:
-                _check_factories(tree, agent.factories)
-                Task.from_json(tree["task"]).check_fits(agent.task)
-                restore(agent, tree["agent"], "agent")
+
+        def bring_back(tree: Tree) -> None:
+            check_factories(tree["factories"], agent.factories)
+            Task.from_json(tree["task"]).check_fits(agent.task)
+            restore(agent, tree["agent"], "agent")
+            if tree["experience"] is None:
+                warn(
+                    "The checkpoint has no replay buffer. A new one fills before learning goes on, "
+                    "so this run will differ from one that was never stopped."
+                )
+            else:
                 restore(agent.experience, tree["experience"], "experience")
-                restore(run, tree["run"], "run")
-                self._last_good = path
-                return True
-        return False
+            restore(run, tree["run"], "run")
+
+        if paths := self.newest_first():
+            self._last_good, _ = _first_whole(paths, bring_back, verify=True)
+        return bool(paths)
 
 
 def load(
@@ -68,37 +84,42 @@ def load(
     A run with the user's own networks or optimizers needs the same `factories` again, and one of
     the user's own algorithm needs its `agent_class`.
     """
+
+    def rebuild(tree: Tree) -> Agent:
+        kind = agent_class or _shipped_class(tree)
+        check_factories(tree["factories"], factories)
+        agent = kind(Task.from_json(tree["task"]), **tree["settings"], **factories)
+        return restore(agent, tree["agent"], "agent")
+
     directory = RunDirectory(run_dir)
     directory.read_config()
-    checkpoints = Checkpoints(directory)
-    if checked("checkpoint", Checkpoint, checkpoint) == "best":
-        paths = [checkpoints.best] if checkpoints.best.exists() else []
-        missing = "no best checkpoint, because it has made no evaluation"
-    else:
-        paths, missing = checkpoints.newest_first(), "no checkpoint yet"
-    for path, last_hope in _attempts(paths):
-        with _skipped_if_damaged(last_hope), read_archive(path, _KIND, FORMAT) as tree:
-            kind = agent_class or _shipped_class(tree)
-            _check_factories(tree, factories)
-            agent = kind(Task.from_json(tree["task"]), **tree["settings"], **factories)
-            return restore(agent, tree["agent"], "agent")
-    raise StorageError(f"The run at {directory.path} has {missing}.")
+    if checked("checkpoint", Checkpoint, checkpoint) == "last":
+        return with_newest(directory, rebuild)
+    if not (best := Checkpoints(directory).best).exists():
+        raise StorageError(
+            f"The run at {directory.path} has no best checkpoint, as it has made no evaluation."
+        )
+    return _first_whole([best], rebuild)[1]
 
 
-def borrow(agent: Agent) -> None:
-    """Gives a new agent the parts that it takes from the last checkpoints of other runs."""
-    for name, run_dir in ({} if agent.steps else agent.borrowed()).items():
-        directory = RunDirectory(run_dir)
-        if (app := directory.read_config()["app"]) != agent.settings.app:
-            raise UsageError(f"{run_dir} holds a run of {app}, not of {agent.settings.app}.")
-        if not (paths := Checkpoints(directory).newest_first()):
-            raise StorageError(f"The run at {run_dir} has no checkpoint yet.")
-        for path, last_hope in _attempts(paths):
-            with _skipped_if_damaged(last_hope), read_archive(path, _KIND, FORMAT) as tree:
-                Task.from_json(tree["task"]).check_fits(agent.task)
-                restore(getattr(agent, name), tree["agent"][name], f"{run_dir}'s {name}")
-                agent.after_borrowing(tree["settings"])
-                break
+def with_newest(directory: RunDirectory, use: Callable[[Tree], T]) -> T:
+    if not (paths := Checkpoints(directory).newest_first()):
+        raise StorageError(f"The run at {directory.path} has no checkpoint yet.")
+    return _first_whole(paths, use)[1]
+
+
+def _first_whole(
+    paths: list[Path], use: Callable[[Tree], T], verify: bool = False
+) -> tuple[Path, T]:
+    path, *older = paths
+    try:
+        with read_archive(path, _KIND, FORMAT, verify) as tree:
+            return path, use(tree)
+    except DamagedFileError as error:
+        if not older:
+            raise
+        warn(f"{error} Using the checkpoint before it.")
+    return _first_whole(older, use, verify)
 
 
 def _describe(agent: Agent) -> Tree:
@@ -122,28 +143,12 @@ def _shipped_class(tree: Tree) -> type[Agent]:
     return entry.agent_class()
 
 
-def _check_factories(tree: Tree, given: dict[str, Any]) -> None:
-    if missing := [name for name in tree["factories"] if given.get(name) is None]:
+def check_factories(saved: list[str], given: dict[str, Any]) -> None:
+    if missing := [name for name in saved if given.get(name) is None]:
         arguments = ", ".join(f"{name}=..." for name in missing)
         raise UsageError(
             f"This run has its own {' and '.join(missing)}, and a checkpoint holds no code. Give "
             f"the same again in Python, as in tfrl.load(run_dir, {arguments})."
         )
-    if extra := sorted(
-        name for name in given.keys() - tree["factories"] if given[name] is not None
-    ):
+    if extra := sorted(name for name in given.keys() - saved if given[name] is not None):
         raise UsageError(f"This run was not made with its own {extra[0]}, so leave that out.")
-
-
-def _attempts(paths: list[Path]) -> Iterator[tuple[Path, bool]]:
-    return ((path, path == paths[-1]) for path in paths)
-
-
-@contextlib.contextmanager
-def _skipped_if_damaged(last_hope: bool) -> Iterator[None]:
-    try:
-        yield
-    except DamagedFileError as error:
-        if last_hope:
-            raise
-        warn(f"{error} Using the checkpoint before it.")

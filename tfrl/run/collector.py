@@ -31,6 +31,8 @@ class Collector(Stateful, abc.ABC):
         self.returns, self.lengths = [0.0] * envs.size, [0] * envs.size
         self.environment = task_of(envs).env.as_json()
         self._frame_skip = frame_skip(envs)
+        self.has_failed = False
+        """Whether the environment has raised, and so lost the episodes under way."""
 
     @abc.abstractmethod
     def start(self) -> None: ...
@@ -87,11 +89,11 @@ class VectorCollector(Collector):
 
     def __init__(self, agent: Agent, envs: EnvGroup) -> None:
         super().__init__(agent, envs)
-        self.records: list[Any] = []
+        self.records: list[Any] | None = []
         self._obs: Leaves = {}
 
     def before_capture(self) -> None:
-        self.records = self._envs.record()
+        self.records = None if self.has_failed else self._envs.record()
 
     def start(self) -> None:
         # An agent that trains a second time meets new episodes.
@@ -102,6 +104,10 @@ class VectorCollector(Collector):
 
     def resume(self, how: str) -> None:
         self.refuse_another_environment()
+        if self.records is None:
+            self.warn_of_restart("the environment raised an error in it")
+            self.start()
+            return
         replay = how == "replay" or (how == "auto" and task_of(self._envs).family is not None)
         self._obs, problems = self._envs.resume(self.records, replay)
         if restarted := [number for number, problem in enumerate(problems) if problem]:
@@ -111,12 +117,16 @@ class VectorCollector(Collector):
     def collect(self, most_steps: int) -> list[Episode]:
         agent, envs = self._agent, self._envs
         most = min(most_steps, agent.steps_until_observing(), _LONGEST_STRETCH)
-        if envs.stretches and most >= _SHORTEST_STRETCH:
-            obs, choice, outcome = self._stretch(most)
-        else:
-            agent.see(obs := self._obs)
-            choice = agent.explore(obs)
-            outcome = envs.step(agent.to_env(choice.action))
+        try:
+            if envs.stretches and most >= _SHORTEST_STRETCH:
+                obs, choice, outcome = self._stretch(most)
+            else:
+                agent.see(obs := self._obs)
+                choice = agent.explore(obs)
+                outcome = envs.step(agent.to_env(choice.action))
+        except Exception:
+            self.has_failed = True
+            raise
         self.step += len(outcome.stepped)
         check_step(outcome, self.step)
         agent.observe(obs, choice, outcome)
@@ -141,6 +151,6 @@ class VectorCollector(Collector):
 
         assert isinstance(self._envs, LocalGroup)
         obs, outcome = self._envs.stretch(act, most)
-        actions, extras = zip(*choices, strict=True)
+        actions, extras = zip(*choices[: len(outcome.reward)], strict=True)
         columns = [np.concatenate(each) for each in zip(*extras, strict=True)]
         return obs, Choice(np.concatenate(actions), columns), outcome

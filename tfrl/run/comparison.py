@@ -14,7 +14,7 @@ from tfrl.run.tables import read_rows
 from tfrl.settings.run import RunSettings
 
 # These change nothing that is learnt, or only what a seed changes.
-_IGNORED = {"seed", "render", "vector", *RunSettings.names()} - {"steps"}
+_IGNORED = {"seed", "render", "vector", *RunSettings.names()} - {"steps", "init_from"}
 _NAMED_FIRST = ("app", "env", "preset")
 _MOST_POINTS = 200
 _RESAMPLES = 2_000

@@ -84,7 +84,8 @@ class RunDirectory:
         if needed > free:
             raise UsageError(
                 f"This run's checkpoints need {format_size(needed)}, and the disk of {self.path} "
-                f"has {format_size(free)} free. Make room, or lower replay_capacity."
+                f"has {format_size(free)} free. Make room, lower replay_capacity, or turn off "
+                "checkpoint_replay."
             )
 
     @contextlib.contextmanager

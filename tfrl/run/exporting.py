@@ -26,6 +26,7 @@ from tfrl.settings.tools import FILES, TOLERANCES, Format, FormatSettings, Preci
 from tfrl.spaces.observations import Act, Leaves, ObservationLayout, batch_size
 
 _RANDOM_OBSERVATIONS = 64
+_DRAFT = ".export-"
 
 
 def export(
@@ -61,7 +62,7 @@ def export(
     samples = {name: _observations(agent, name, trial, settings) for name in places}
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=folder) as scratch:
             draft, files, lite = Path(scratch), {}, {}
             for name, player in agent.players.items():
                 (draft / places[name]).mkdir(exist_ok=True)
@@ -79,6 +80,11 @@ def export(
             paths = [Path(places[name], x) for name in files for x in (*files[name], DESCRIPTION)]
             _move(dict.fromkeys([*paths, Path(DESCRIPTION)]), draft, folder)
     return described[""]
+
+
+def remove_drafts(folder: Path) -> None:
+    for draft in folder.glob(f"{_DRAFT}*"):
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 class _Trial:

@@ -10,7 +10,8 @@ import numpy as np
 
 from tfrl.agents.base import Agent
 from tfrl.envs.group import EnvGroup
-from tfrl.run.checkpoints import Checkpoints, borrow
+from tfrl.run.borrowing import borrow
+from tfrl.run.checkpoints import Checkpoints
 from tfrl.run.collector import Collector, VectorCollector
 from tfrl.run.directory import RunDirectory
 from tfrl.run.evaluation import play, random_states
@@ -70,7 +71,7 @@ class Loop(Stateful):
     def start(self) -> bool:
         """Comes back to the last checkpoint, or else begins. Returns whether it came back."""
         if not (self._checkpoints and self._checkpoints.restore(self._agent, self)):
-            borrow(self._agent)
+            borrow(self._agent, self._settings.init_from)
             self.collector.start()
             return False
         self.collector.resume(self._settings.resume_episode)
@@ -109,7 +110,13 @@ class Loop(Stateful):
                 self._save()
             periods = filter(None, (settings.eval_every, settings.checkpoint_every))
             room = min([settings.steps - step, *(every - step % every for every in periods)])
-            if episodes := collector.collect(room):
+            try:
+                episodes = collector.collect(room)
+            except Exception:
+                if collector.has_failed:  # the fault is the environment's, so the agent is whole
+                    self._save()
+                raise
+            if episodes:
                 self.recent += [episode.episode_return for episode in episodes]
                 del self.recent[:-_RECENT_EPISODES]
                 self._announce(episodes)
@@ -175,7 +182,9 @@ class Loop(Stateful):
         self._saved_at = self.collector.step
         if self._checkpoints and self.journal:
             self.seconds = time.monotonic() - self._started
-            self._checkpoints.save(self.collector.step, self._agent, self)
+            self._checkpoints.save(
+                self.collector.step, self._agent, self, self._settings.checkpoint_replay
+            )
             self.journal.draw(self.collector.step, self._agent.images())
 
 

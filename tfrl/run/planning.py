@@ -40,7 +40,8 @@ class PlannerCollector(Collector):
         self.root_obs: Any = None
 
     def before_capture(self) -> None:
-        self.nodes, self.root_obs = self._tree.record(), self._tree.root.step.obs
+        self.nodes = self._tree.record()
+        self.root_obs = None if self.has_failed else self._tree.root.step.obs
 
     def start(self) -> None:
         self.seed = derive_seed(self._agent.settings.seed, "envs", self._agent.steps)
@@ -49,7 +50,7 @@ class PlannerCollector(Collector):
 
     def resume(self, how: str) -> None:
         self.refuse_another_environment()
-        if how != "restart":  # what can be restored is a simulator
+        if how != "restart" and self.root_obs is not None:  # what can be restored is a simulator
             step = self._reset()
             for action in self.actions:
                 step = self._simulate(step.state, action)
@@ -60,7 +61,7 @@ class PlannerCollector(Collector):
                 self._tree.rebuild(self.nodes)
                 self._snapshots.restore(step.state[0])
                 return
-        self.warn_of_restart("its actions were not repeated, or led to another state")
+        self.warn_of_restart("its actions were not repeated, or led to another state or an error")
         self.seed += 1
         self._begin_episode()
 
@@ -91,15 +92,24 @@ class PlannerCollector(Collector):
         self.begin([0])
         self._tree = Tree(self._simulate, self._planner.guess, self._reset())
 
+    def _called(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return method(*arguments, **keywords)
+        except Exception:
+            self.has_failed = True
+            raise
+
     def _reset(self) -> Transition:
-        obs, info = self._env.reset(seed=derive_seed(self.seed, self.episodes))
+        obs, info = self._called(self._env.reset, seed=derive_seed(self.seed, self.episodes))
         check_observations(leaves := self._planner.layout.split(obs), self.step)
         return Transition((self._snapshots.take(), info.get("lives", 0)), leaves)
 
     def _simulate(self, state: Any, action: int) -> Transition:
         (snapshot, lives), settings = state, self._planner.settings
         self._snapshots.restore(snapshot)
-        obs, reward, terminated, truncated, info = self._env.step(self._env_actions[action])
+        obs, reward, terminated, truncated, info = self._called(
+            self._env.step, self._env_actions[action]
+        )
         check_observations(leaves := self._planner.layout.split(obs), self.step)
         check_reward(score := float(reward), self.step)
         lives_left = info.get("lives", 0)

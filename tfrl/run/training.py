@@ -16,7 +16,7 @@ from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.run.events import Callback, Evaluation
 from tfrl.run.experts import open_expert
-from tfrl.run.exporting import export
+from tfrl.run.exporting import export, remove_drafts
 from tfrl.run.loop import Loop
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
 
@@ -102,19 +102,21 @@ def run_training(
     if directory is None:
         loop.start()
         return _run(loop, agent, config)
-    directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps))
+    if settings.checkpoint_replay:
+        directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps))
     if not directory.config.exists():  # a first reset that fails then leaves no directory behind
         loop.start()
     with directory.locked():
         # Read again, now that no other process can be writing.
         if saved := directory.saved_settings(agent.settings.app, settings.resume):
-            for kind in (type(agent.settings), VectorSettings):
+            for kind in (type(agent.settings), VectorSettings, RunSettings):
                 refuse_changes(kind, saved, config)
             if not loop.start():
                 directory.check_starting_over()
         directory.write_config(agent.settings.app, config)
         result = _run(loop, agent, config)
         if settings.export:
+            remove_drafts(directory.export)  # those of a process that was killed
             export(agent, directory.export)
     return result
 

@@ -57,7 +57,7 @@ class AgentSettings(Settings):
         may_change=True,
     )
     hidden: tuple[int, ...] = setting(
-        (256, 256), "Units in each hidden layer.", at_least=1, at_most=16_384
+        (256, 256), "Units in each hidden layer.", at_least=1, at_most=16_384, of_network=True
     )
     convolutions: str | None = setting(
         None,
@@ -66,6 +66,7 @@ class AgentSettings(Settings):
         tidy=lambda text: (
             ",".join(":".join(map(str, x)) for x in _convolution_layers(text)) or None
         ),
+        of_network=True,
     )
     learning_rate: float = setting(1e-3, "The optimizer's step size.", above=0)
     learning_rate_decay: float = setting(
@@ -82,7 +83,9 @@ class AgentSettings(Settings):
     )
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
     normalize_obs: bool = setting(
-        False, "Scale observations by their running mean and deviation. Exported with the policy."
+        False,
+        "Scale observations by their running mean and deviation. Exported with the policy.",
+        of_network=True,
     )
     clip_rewards: bool = setting(False, "Learn from rewards cut to [-1, 1]. Logs are not cut.")
     terminal_on_life_loss: bool = setting(

@@ -17,7 +17,9 @@ class ContinuousSettings(ActorCriticSettings):
     }
 
     batch_size: int = inherited(ActorCriticSettings, "batch_size", 128)
-    critic_layer_norm: bool = setting(True, "Normalise the critic's hidden layers.")
+    critic_layer_norm: bool = setting(
+        True, "Normalise the critic's hidden layers.", of_network=True
+    )
 
 
 @dataclass(frozen=True)

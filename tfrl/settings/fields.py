@@ -31,17 +31,20 @@ def setting(
     above: float | None = None,
     at_most: float | None = None,
     may_change: bool = False,
+    of_network: bool = False,
     tidy: Callable[[Any], Any] | None = None,
 ) -> Any:
     """A field of a `Settings` class.
 
-    `may_change` lets a resumed run take another value. `tidy` gives a value its one spelling.
+    `may_change` lets a resumed run take another value. `of_network` marks one that gives weights
+    their meaning. `tidy` gives a value its one spelling.
     """
     limits = {"at least": at_least, "above": above, "at most": at_most}
     metadata = {
         "help": help,
         "limits": {words: limit for words, limit in limits.items() if limit is not None},
         "may_change": may_change,
+        "of_network": of_network,
         "tidy": tidy,
     }
     if isinstance(default, dict):

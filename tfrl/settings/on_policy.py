@@ -35,7 +35,9 @@ class OnPolicySettings(AgentSettings):
     critic_learning_rate: float | None = inherited(
         ActorCriticSettings, "critic_learning_rate", None
     )
-    activation: Literal["tanh", "relu"] = setting("tanh", "That of the hidden layers.")
+    activation: Literal["tanh", "relu"] = setting(
+        "tanh", "That of the hidden layers.", of_network=True
+    )
     rollout_steps: int = setting(
         2048, "Steps of each copy of the environment in a rollout.", at_least=1, at_most=1_000_000
     )
@@ -49,7 +51,7 @@ class OnPolicySettings(AgentSettings):
     )
     entropy_bonus: float = setting(0.0, "The weight of the policy's entropy.", at_least=0)
     distribution: Literal["gaussian", "beta"] = setting(
-        "gaussian", "The policy for continuous actions."
+        "gaussian", "The policy for continuous actions.", of_network=True
     )
     initial_std: float = setting(
         0.6, "gaussian: the deviation at the start, as a share of half the action range.", above=0

@@ -64,6 +64,9 @@ class RunSettings(Settings):
         "real robot, so auto does that only for the simulators that tfrl installs.",
         may_change=True,
     )
+    init_from: str | None = setting(
+        None, "A run whose weights and observation filter a new run starts from."
+    )
     eval_every: int = setting(
         10_000, "Steps between evaluations. 0: only at the end.", at_least=0, may_change=True
     )
@@ -72,6 +75,9 @@ class RunSettings(Settings):
     )
     checkpoint_every: int = setting(
         25_000, "Steps between checkpoints. 0: only at the end.", at_least=0, may_change=True
+    )
+    checkpoint_replay: bool = setting(
+        True, "Keep the replay buffer in checkpoints. Exact resume needs it.", may_change=True
     )
     export: bool = setting(True, "End the run by writing export/.", may_change=True)
     progress: bool = setting(True, "Show progress on standard error.", may_change=True)

@@ -36,7 +36,9 @@ class MultiDQNSettings(QRDQNSettings):
         None, "Steps over which epsilon falls. By default, half of the run's.", at_least=1
     )
     epsilon_final: float | None = inherited(OffPolicySettings, "epsilon_final", 0.05)
-    distributional: bool = setting(True, "Each agent is a QR-DQN. Without it, a plain DQN.")
+    distributional: bool = setting(
+        True, "Each agent is a QR-DQN. Without it, a plain DQN.", of_network=True
+    )
 
     def check(self) -> None:
         super().check()
@@ -59,7 +61,11 @@ class MultiPPOSettings(PPOSettings):
         }
     }
 
-    central_critic: bool = setting(False, "Each critic sees every agent's observation.")
+    central_critic: bool = setting(
+        False, "Each critic sees every agent's observation.", of_network=True
+    )
     shared_weights: bool = setting(
-        False, "Agents with the same spaces share one actor, critic and observation filter."
+        False,
+        "Agents with the same spaces share one actor, critic and observation filter.",
+        of_network=True,
     )

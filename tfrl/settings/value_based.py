@@ -90,7 +90,9 @@ class ValueSettings(OffPolicySettings):
         above=0,
     )
     double: bool = setting(False, "Choose the target's action with the online network.")
-    dueling: bool = setting(False, "Learn a state's value and the actions' advantages apart.")
+    dueling: bool = setting(
+        False, "Learn a state's value and the actions' advantages apart.", of_network=True
+    )
 
     @property
     def weight_noise(self) -> float:
@@ -126,7 +128,9 @@ class QRDQNSettings(ValueSettings):
         atari={"quantiles": 200, "learning_rate": 5e-5, "optimizer_epsilon": 3.125e-4},
     )
 
-    quantiles: int = setting(16, "Quantiles of each action's return.", at_least=2, at_most=1024)
+    quantiles: int = setting(
+        16, "Quantiles of each action's return.", at_least=2, at_most=1024, of_network=True
+    )
 
 
 @dataclass(frozen=True)
@@ -157,12 +161,17 @@ class RainbowSettings(ValueSettings):
     noisy: bool = setting(
         True,
         "Explore by learned weight noise. Then epsilon is 0, unless one of its flags is given.",
+        of_network=True,
     )
     noisy_sigma: float = setting(0.1, "noisy: the size of the noise at the start.", above=0)
-    distributional: bool = setting(True, "Learn each return's distribution over atoms.")
-    atoms: int = setting(51, "distributional: the number of atoms.", at_least=2, at_most=1024)
-    v_min: float = setting(-10.0, "distributional: the lowest discounted return.")
-    v_max: float = setting(10.0, "distributional: the highest discounted return.")
+    distributional: bool = setting(
+        True, "Learn each return's distribution over atoms.", of_network=True
+    )
+    atoms: int = setting(
+        51, "distributional: the number of atoms.", at_least=2, at_most=1024, of_network=True
+    )
+    v_min: float = setting(-10.0, "distributional: the lowest discounted return.", of_network=True)
+    v_max: float = setting(10.0, "distributional: the highest discounted return.", of_network=True)
 
     @property
     def weight_noise(self) -> float:
@@ -220,8 +229,10 @@ class ImaginedDQNSettings(ValueSettings):
         None, "An imagined_dqn run whose models to use, in place of training new ones."
     )
     model_learning_rate: float = setting(1e-3, "Adam's step size for the models.", above=0)
-    codes: int = setting(128, "Entries in each model's codebook.", at_least=2, at_most=16_384)
-    code_size: int = setting(16, "Numbers in a code.", at_least=1, at_most=1024)
+    codes: int = setting(
+        128, "Entries in each model's codebook.", at_least=2, at_most=16_384, of_network=True
+    )
+    code_size: int = setting(16, "Numbers in a code.", at_least=1, at_most=1024, of_network=True)
     imagine: Literal["next_frame", "clips"] = setting(
         "next_frame", "Predict what follows a real state, or decode whole clips from drawn codes."
     )

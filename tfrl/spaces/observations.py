@@ -43,12 +43,29 @@ class Leaf(NamedTuple):
         try:
             for key in self.path:
                 observation = observation[key]
-            return np.array(observation, self.dtype)
+            array = np.array(observation, self.dtype)
+            if self.dtype.kind != "f":
+                self._check_values(array, np.asarray(observation))
+            return array
+        except UsageError:
+            raise
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise UsageError(
                 f"An observation does not match its space: {self.name} should be {self.space} "
                 f"({type(error).__name__}: {error})."
             ) from None
+
+    def _check_values(self, array: np.ndarray, given: np.ndarray) -> None:
+        """Those that a cast would change, or that one-hot features would lose."""
+        is_wrong: Any = given.dtype != array.dtype and array != given
+        if self.is_category and array.shape[array.ndim - len(self.shape) :] == self.shape:
+            first, end = category_range(self.space)  # type: ignore[arg-type]
+            is_wrong = is_wrong | (array < first) | (array >= end)
+        if is_wrong is not False and is_wrong.any():
+            raise UsageError(
+                f"An observation does not match its space: {self.name} holds "
+                f"{given[is_wrong][0]}, which is outside {self.space}."
+            )
 
 
 class ObservationLayout:
