@@ -16,7 +16,7 @@ import tfrl
 from tests.support import differences, flat_state, rows, tiny, train
 from tests.toys import Counter, Faulty, Match, Spaces
 from tfrl.errors import TfrlWarning
-from tfrl.run.directory import RunDirectory
+from tfrl.run.directory import locked
 
 
 def idle(env=None, **settings):
@@ -251,7 +251,7 @@ def test_a_disk_that_is_too_small_is_refused_at_the_start(tmp_path, monkeypatch)
 def test_a_run_is_neither_overwritten_nor_shared_nor_changed(stopped):
     with pytest.raises(tfrl.UsageError, match="already holds a run"):
         train(idle(Spaces()), Spaces(), 40, stopped)
-    with RunDirectory(stopped).locked(), pytest.raises(tfrl.UsageError, match="Another process"):
+    with locked(stopped), pytest.raises(tfrl.UsageError, match="Another process"):
         train(idle(Spaces()), Spaces(), 40, stopped, resume=True)
     with pytest.raises(tfrl.UsageError, match="gamma cannot change on resume"):
         train(idle(Spaces(), gamma=0.5), Spaces(), 40, stopped, resume=True)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 import keras
 import numpy as np
 
+from tfrl.cluster import cluster_for
 from tfrl.envs.group import EnvGroup, Step
 from tfrl.envs.inspecting import AnyEnv, task_of
 from tfrl.errors import UsageError
+from tfrl.seeding import derive_seed
 from tfrl.settings.agent import AgentSettings
 from tfrl.spaces.observations import Act, Leaves
 from tfrl.spaces.task import Task
@@ -66,11 +68,21 @@ class Agent(Stateful, abc.ABC):
         kind.refuse_unknown(settings, type(self).__name__)
         self.task.check_suits(kind)
         self.settings = kind.picked_from(kind.with_presets(self.task.family, settings))
+        self.cluster = cluster_for(self.settings.distribute)
+        index, self.workers = self.cluster.place
+        self.seed = (
+            derive_seed(self.settings.seed, "worker", index) if index else self.settings.seed
+        )
+        """For all that differs between workers, which the networks do not."""
         self.steps = 0
         self.horizon = 0
         """The steps that schedules span: those of the first run, even if it is extended."""
         self.latest: dict[str, float] = {}
         """The metrics of the latest update."""
+
+    @property
+    def is_chief(self) -> bool:
+        return not self.cluster.place.index
 
     @abc.abstractmethod
     def act(self, observation: Any) -> Any:

@@ -24,7 +24,7 @@ class Experience(Recorder):
 
     def _pay(self) -> int:
         settings = self._settings
-        learning_steps = self.steps - settings.warmup_steps
+        learning_steps = self.steps - settings.warmup_steps // self._workers
         if learning_steps <= 0 or not len(self.store):  # a team's member may be yet to act
             return 0
         # The small term keeps 0.29 * 100 from falling short of 29.

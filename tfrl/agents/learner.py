@@ -17,6 +17,7 @@ from tfrl.envs.inspecting import AnyEnv, task_of
 from tfrl.errors import TrainingError, UsageError
 from tfrl.machine import has_onednn
 from tfrl.networks.building import Factory, all_layers, build_network, build_optimizer, follow
+from tfrl.networks.precision import mixed_precision
 from tfrl.policies.encoder import Encoder
 from tfrl.policies.observation_sample import ObservationSample
 from tfrl.policies.policy import Head, Policy
@@ -39,6 +40,8 @@ class Source(NamedTuple):
     copies: int
     frames: int
     envs: EnvGroup
+    seed: int
+    workers: int = 1
 
 
 class Learner(Agent):
@@ -54,10 +57,10 @@ class Learner(Agent):
 
     def __init__(self, env: AnyEnv | Task, **settings: Any) -> None:
         super().__init__(env, **settings)
-        seed, kind = self.settings.seed, self.settings_class
+        seed, kind = self.seed, self.settings_class
         self.actions = actions_for(self.task.action_space, kind.acts_in, kind.app)
         self.layout = ObservationLayout(self.task.observation_space)
-        self.encoder = Encoder(self.layout, self.settings.normalize_obs)
+        self.encoder = Encoder(self.layout, self.settings.normalize_obs, self.cluster)
         self.generator = host_generator(seed, "exploration")
         self.random = RandomStream(seed, "updates")
         self.sample = ObservationSample(self.layout)
@@ -141,6 +144,14 @@ class Learner(Agent):
             with tape:
                 loss += tf.add_n(network.losses)
         gradients = tape.gradient(loss, [variable.value for variable in variables])
+        if self.workers > 1:
+            pairs = zip(gradients, variables, strict=True)
+            gradients = self.cluster.mean(
+                [
+                    tf.zeros_like(x) if each is None else tf.convert_to_tensor(each)
+                    for each, x in pairs
+                ]
+            )
 
         def apply(gradients: list[tf.Tensor]) -> None:
             if self.settings.max_grad_norm:
@@ -180,6 +191,7 @@ class Learner(Agent):
         self.take_result(to_host(self._learning_call(*self.call_inputs(updates))))
 
     def call_inputs(self, updates: int) -> list[np.ndarray]:
+        self.encoder.share()
         self.encoder.publish()
         return [np.array([updates, self.steps, self.horizon], np.int64), *self.take_rows()]
 
@@ -189,7 +201,9 @@ class Learner(Agent):
         if decay := self.settings.learning_rate_decay:
             for optimizer, rate in self._first_rates:
                 optimizer.learning_rate = linear(tf, rate, rate * (1 - decay), *self.now)
-        self.learn_from_rows(counts[0], *rows)
+        with mixed_precision(self.layers if self.settings.mixed_precision else []):
+            self.learn_from_rows(counts[0], *rows)
+        self._share_statistics()
         metrics = tf.stack([self.reported[name] for name in self.metrics])
         watched = [metrics, *self.policy.network.trainable_variables]
         health = tf.add_n([tf.reduce_sum(each) for each in watched])
@@ -218,7 +232,12 @@ class Learner(Agent):
 
     def start(self, envs: EnvGroup, steps: int) -> None:
         super().start(envs, steps)
-        self.start_from(Source(envs.size, task_of(envs).frames, envs))
+        if self.workers > 1 and envs.skips_turns:
+            raise UsageError(
+                "Workers must take equal numbers of steps, so their vector environment cannot "
+                "spend turns on resets. Give a list of environments, or autoreset_mode=SameStep."
+            )
+        self.start_from(Source(envs.size, task_of(envs).frames, envs, self.seed, self.workers))
 
     def start_from(self, source: Source) -> None:
         if self._source is None:
@@ -242,7 +261,7 @@ class Learner(Agent):
         return self.actions.to_env(array_ops, action)
 
     def observe(self, obs: Leaves, choice: Choice, step: Step) -> None:
-        self.steps += len(step.stepped)
+        self.steps += len(step.stepped) * self.workers
         if updates := self.take_in(obs, choice, self.as_learnt(step), step):
             self.learn(updates)
 
@@ -252,6 +271,13 @@ class Learner(Agent):
     def after_restore(self) -> None:
         self.report(**{name: self.latest.get(name, 0.0) for name in self.metrics})
         self.policy.refresh()
+
+    def _share_statistics(self) -> None:
+        """Those of batch normalisation, which no gradient moves."""
+        weights = [x for each in self.networks for x in each.non_trainable_weights]
+        if self.workers > 1 and (weights := [x for x in weights if x.dtype == "float32"]):
+            for weight, mean in zip(weights, self.cluster.mean(weights), strict=True):
+                weight.assign(mean)
 
     def _new_network(self, name: str, *recipe: Any) -> keras.Model:
         seed = derive_seed(self.settings.seed, "network", len(self.networks))
@@ -264,7 +290,10 @@ class Learner(Agent):
         return network
 
     def _choose_modes(self) -> None:
-        asked, supports_xla = self.settings.compile, all(each.supports_jit for each in self.layers)
+        asked = self.settings.compile
+        supports_xla = self.settings.distribute == "none" and all(
+            x.supports_jit for x in self.layers
+        )
         self.mode = ("xla" if supports_xla else "graph") if asked == "auto" else asked
         without_xla: Mode = "eager" if self.mode == "eager" else "graph"
         self.convolves = any(type(each).__name__.startswith(_CONVOLUTIONS) for each in self.layers)

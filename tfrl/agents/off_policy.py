@@ -84,7 +84,7 @@ class OffPolicyAgent(Learner):
         settings, every = self.settings, self.settings.train_every
         room = sys.maxsize if every == "episode" else every - self._experience.steps % every
         if self.steps < settings.warmup_steps:
-            return min(room, settings.warmup_steps - self.steps)
+            return min(room, (settings.warmup_steps - self.steps) // self.workers)
         span = settings.epsilon_steps or self.horizon * self.epsilon_share
         return room if settings.epsilon_final is None or self.steps >= span else 1
 

@@ -87,14 +87,14 @@ class OnPolicyAgent(Learner):
         self._critic_layout, self.critic_encoder = self.layout, self.encoder
         if self.task.critic_space is not None:
             self._critic_layout = ObservationLayout(self.task.critic_space, prefix="critic/")
-            self.critic_encoder = Encoder(self._critic_layout, settings.normalize_obs)
+            self.critic_encoder = Encoder(self._critic_layout, settings.normalize_obs, self.cluster)
         examples = tf.nest.map_structure(tf.constant, self._critic_layout.zeros(EXAMPLES))
         encoder = self.critic_encoder
         self.critic = self.network("critic", default, 1, None, encoder(tf, examples), encoder)
         self.critic_optimizer = self.optimizer(
             "critic_optimizer", self.critic, settings.critic_rate
         )
-        self.return_moments = Normalizer(1)
+        self.return_moments = Normalizer(1, self.cluster)
         return self.actor, self.distribution.deterministic
 
     # What an algorithm writes its update with.
@@ -225,6 +225,7 @@ class OnPolicyAgent(Learner):
         reward, stepped = columns["reward"], columns["stepped"]
         if self.settings.normalize_rewards and stepped.any():
             self.return_moments.update(self._rollout.discounted_returns(gamma)[:, None])
+            self.return_moments.share()
             # Returns that do not vary are divided by their own size.
             variance = self.return_moments.variance + 1e-4 * self.return_moments.mean**2 + 1e-16
             reward = (reward / np.sqrt(variance)).clip(
@@ -255,8 +256,9 @@ class OnPolicyAgent(Learner):
         self.distribution.after_restore()
         if self.settings.normalize_obs and (stepped := self._rollout.columns["stepped"]).any():
             seen = {name: x[stepped] for name, x in self._rollout.observations("obs").items()}
-            for encoder in {self.encoder, self.critic_encoder}:
+            for encoder in dict.fromkeys([self.encoder, self.critic_encoder]):
                 encoder.learn_from(seen)
+                encoder.share()
 
 
 class _Parts:

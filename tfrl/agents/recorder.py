@@ -35,7 +35,7 @@ class Recorder(Stateful):
         self, settings: OffPolicySettings, source: Source, example: Example, mode: Mode
     ) -> None:
         """Of the frames that are stacked in an observation, only the newest is stored."""
-        copies, frames, envs = source
+        copies, frames, envs, seed, self._workers = source
         self._settings, self._frames = settings, frames
         obs, action, extras = example
         schema = Schema.of_example(self._newest_frames(obs), action, extras, leading_axes=1)
@@ -50,9 +50,7 @@ class Recorder(Stateful):
         every = _MOST_STAGED_ROWS if settings.train_every == "episode" else settings.train_every
         # The rows between two learning calls, so that each call carries them in itself.
         staged = math.ceil(min(every, _MOST_STAGED_ROWS) / copies) * copies
-        self._store = Store(
-            schema, shape, _sampler(settings), hindsight, settings.seed, mode, staged
-        )
+        self._store = Store(schema, shape, _sampler(settings), hindsight, seed, mode, staged)
         self._waiting: list[tuple[Leaves, Choice, Step]] = []
         self._waiting_rows = 0
 

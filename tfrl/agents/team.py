@@ -80,7 +80,9 @@ class Team(Agent):
         super().start(envs, steps)
         for learner, seats in self._seated():
             learner.horizon = self.horizon
-            learner.start_from(Source(len(seats) * envs.size, task_of(envs).frames, envs))
+            learner.start_from(
+                Source(len(seats) * envs.size, task_of(envs).frames, envs, learner.seed)
+            )
         self._copies = envs.size
         if self._learning_call is None:
             modes = {learner.call_mode for learner in self.learners}

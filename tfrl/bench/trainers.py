@@ -9,28 +9,22 @@ import numpy as np
 import tfrl
 from tfrl.settings.benchmarks import TrainBenchSettings
 from tfrl.settings.catalog import AGENTS
+from tfrl.spaces.observations import ObservationLayout
 
 PEERS = {"sb3": "stable_baselines3", "sbx": "sbx"}
-WARMUP_STEPS = 1_000
+_WARMUP_STEPS = 1_000
 _ENDLESS = 10**9
 _TAU, _NOISE, _EPSILON, _TARGET_EVERY = 0.005, 0.1, 0.05, 250
 _EPOCHS = 10
 _SHARED = {"learning_rate": 3e-4, "gamma": 0.99, "seed": 0}
-# These undo what a family's preset would add to the algorithm that the peers have.
+# These undo what a default or a family's preset would add to the algorithm that the peers have.
+_PLAIN = {"normalize_obs": False, "learning_rate_decay": 0.0}
+_CRITIC = {"tau": _TAU, "critic_layer_norm": False}
 _OURS: dict[str, dict[str, Any]] = {
-    "ddpg": {
-        "tau": _TAU,
-        "noise_scale": _NOISE,
-        "critic_layer_norm": False,
-        "normalize_obs": False,
-    },
-    "ppo": {
-        "epochs": _EPOCHS,
-        "normalize_obs": False,
-        "normalize_rewards": False,
-        "learning_rate_decay": 0.0,
-        "initial_std": 1.0,
-    },
+    "ddpg": {**_CRITIC, "noise_scale": _NOISE},
+    "td3": {**_CRITIC, "noise_scale": _NOISE},
+    "sac": _CRITIC,
+    "ppo": {"epochs": _EPOCHS, "normalize_rewards": False, "initial_std": 1.0},
     "dqn": {
         "epsilon": _EPSILON,
         "epsilon_final": None,
@@ -39,7 +33,6 @@ _OURS: dict[str, dict[str, Any]] = {
         "double": False,
         "dueling": False,
         "huber_delta": 1.0,
-        "learning_rate_decay": 0.0,
     },
 }
 _VARIANTS: dict[str, dict[str, Any]] = {
@@ -47,73 +40,85 @@ _VARIANTS: dict[str, dict[str, Any]] = {
     "tfrl_graph": {"compile": "graph"},
     "tfrl_eager": {"compile": "eager"},
     "tfrl_prioritized": {"sampler": "prioritized"},
+    "tfrl_bfloat16": {"mixed_precision": True},
 }
 
 
-def train_forever(
-    library: str, env: gym.Env, settings: TrainBenchSettings, capacity: int, scratch: str
-) -> None:
-    if library in PEERS:
-        _peer(library, env, settings, capacity).learn(_ENDLESS)
-        return
+def warmup_steps(settings: TrainBenchSettings) -> int:
+    """Those of each copy of the environment."""
+    return 0 if settings.app == "ppo" else _WARMUP_STEPS
+
+
+def our_agent(
+    library: str, envs: list[gym.Env], settings: TrainBenchSettings, capacity: int
+) -> Any:
     schedule = {
-        "train_every": settings.train_every,
-        "updates_per_call": settings.updates_per_call or settings.train_every,
-        "warmup_steps": WARMUP_STEPS,
+        "train_every": settings.train_every * len(envs),
+        "updates_per_call": settings.updates,
+        "warmup_steps": _WARMUP_STEPS * len(envs),
         "replay_capacity": capacity,
     }
-    agent = AGENTS[settings.app].agent_class()(
-        env,
+    return AGENTS[settings.app].agent_class()(
+        envs,
         hidden=settings.hidden,
         batch_size=settings.batch_size,
         **({"rollout_steps": settings.train_every} if settings.app == "ppo" else schedule),
         **_SHARED,
+        **_PLAIN,
         **_OURS[settings.app],
         **_VARIANTS[library],
     )
-    # It writes its logs, as a user's run would. The peers write none.
-    tfrl.train(agent, env, _ENDLESS, scratch, eval_episodes=0, checkpoint_every=0, progress=False)
 
 
-def _peer(library: str, env: gym.Env, settings: TrainBenchSettings, capacity: int) -> Any:
+def peer(library: str, envs: list[gym.Env], settings: TrainBenchSettings, capacity: int) -> Any:
     from stable_baselines3.common.noise import NormalActionNoise
+    from stable_baselines3.common.vec_env import DummyVecEnv
 
     if library == "sbx":
         _let_sbx_import()
-    updates = settings.updates_per_call or settings.train_every
     network: dict[str, Any] = {"net_arch": list(settings.hidden)}
-    is_cnn = len(env.observation_space.shape or ()) == 3
+    is_cnn = ObservationLayout(envs[0].observation_space).has_image
     if is_cnn and library == "sb3":  # its first dense layer is the extractor's
         first, *rest = settings.hidden
         network = {"net_arch": rest, "features_extractor_kwargs": {"features_dim": first}}
     own: dict[str, Any] = {
         "train_freq": settings.train_every,
-        "gradient_steps": updates,
-        "learning_starts": WARMUP_STEPS,
+        "gradient_steps": settings.updates,
+        "learning_starts": _WARMUP_STEPS * len(envs),
         "buffer_size": capacity,
     }
     if settings.app == "ppo":
         own = {"n_steps": settings.train_every, "n_epochs": _EPOCHS}
     elif settings.app == "dqn":
+        steps = settings.train_every * len(envs)
         own |= {
             "exploration_initial_eps": _EPSILON,
             "exploration_final_eps": _EPSILON,
-            "target_update_interval": _TARGET_EVERY * settings.train_every // updates,
+            "target_update_interval": _TARGET_EVERY * steps // settings.updates,
         }
     else:
-        zeros = np.zeros(env.action_space.shape or ())
-        own |= {"tau": _TAU, "action_noise": NormalActionNoise(zeros, zeros + _NOISE)}
+        own["tau"], zeros = _TAU, np.zeros(envs[0].action_space.shape or ())
+        if settings.app != "sac":
+            own["action_noise"] = NormalActionNoise(zeros, zeros + _NOISE)
         if library == "sbx":
             own["qf_learning_rate"] = _SHARED["learning_rate"]
     return getattr(importlib.import_module(PEERS[library]), settings.app.upper())(
         "CnnPolicy" if is_cnn else "MlpPolicy",
-        env,
+        DummyVecEnv([lambda env=env: env for env in envs]),
         policy_kwargs=network,
         batch_size=settings.batch_size,
         device="cpu",
         **_SHARED,
         **own,
     )
+
+
+def train_forever(agent: Any, envs: list[gym.Env] | None = None, scratch: str = "") -> None:
+    if envs is None:
+        agent.learn(_ENDLESS)
+    else:  # it writes its logs, as a user's run would, and the peers write none
+        quiet = {"eval_episodes": 0, "checkpoint_every": 0, "progress": False}
+        tfrl.train(agent, envs, _ENDLESS, scratch, **quiet)  # type: ignore[arg-type]
 
 
 def _let_sbx_import() -> None:

@@ -11,16 +11,16 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import gymnasium as gym
-
 from tfrl import machine
-from tfrl.bench.trainers import PEERS, WARMUP_STEPS, train_forever
+from tfrl.bench.arithmetic import operations_in_update, peak_operations
+from tfrl.bench.stopwatch import Stopwatch
+from tfrl.bench.trainers import PEERS, our_agent, peer, train_forever, warmup_steps
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.making import make_env
 from tfrl.errors import TrainingError
 from tfrl.settings.benchmarks import TrainBenchSettings
+from tfrl.spaces.observations import ObservationLayout
 
-_CALLS_BEFORE_TIMING = 3
 # For PyTorch and NumPy, for TensorFlow, and for JAX.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "NPROC")
 
@@ -32,50 +32,43 @@ class Entrant(NamedTuple):
 
 
 def measure(settings: TrainBenchSettings) -> list[dict[str, Any]]:
-    """Steps a second for each library and capacity, at its best thread count."""
+    """The figures of each library and capacity, at its best thread count."""
     lineup = itertools.product(settings.libraries, settings.replay_capacity, settings.threads)
-    speeds: dict[Entrant, list[float]] = {Entrant(*each): [] for each in lineup}
+    turns: dict[Entrant, list[dict[str, float]]] = {Entrant(*each): [] for each in lineup}
+    starts, pipes = {}, {}
     with contextlib.ExitStack() as cleanup:
-        pipes = {each: cleanup.enter_context(_started(each, settings)) for each in speeds}
-        for entrant, pipe in pipes.items():
-            _answer(entrant, pipe)
+        for entrant in turns:  # one at a time, since their starts are timed
+            launched = time.time()
+            pipes[entrant] = cleanup.enter_context(_started(entrant, settings))
+            start = _answer(entrant, pipes[entrant])
+            starts[entrant] = {
+                "seconds_to_first_step": start["first_step_at"] - launched,
+                "compile_seconds": start["compile_seconds"],
+            }
         for _ in range(settings.rounds):
             for entrant, pipe in pipes.items():
                 pipe.send(settings.seconds)
-                speeds[entrant].append(_answer(entrant, pipe))
-    medians = {entrant: statistics.median(rounds) for entrant, rounds in speeds.items()}
+                turns[entrant].append(_answer(entrant, pipe))
+
+    def median(entrant: Entrant, name: str = "steps_per_second") -> float:
+        return statistics.median(turn[name] for turn in turns[entrant])
+
     results = []
-    for _, group in itertools.groupby(speeds, lambda entrant: entrant[:2]):
-        tried = {entrant: medians[entrant] for entrant in group}
-        best = max(tried, key=tried.__getitem__)
-        by_threads = {entrant.threads: speed for entrant, speed in tried.items()}
-        timing = {
-            "steps_per_second": medians[best],
-            "rounds": speeds[best],
-            "by_threads": by_threads,
-        }
-        results.append({**best._asdict(), **timing})
+    for _, group in itertools.groupby(turns, lambda entrant: entrant[:2]):
+        best = max(tried := list(group), key=median)
+        last = turns[best][-1]
+        results.append(
+            {
+                **best._asdict(),
+                "steps_per_second": median(best),
+                "rounds": [turn["steps_per_second"] for turn in turns[best]],
+                "by_threads": {entrant.threads: median(entrant) for entrant in tried},
+                **starts[best],
+                "peak_bytes": last["peak_bytes"],
+                "share_of_peak": median(best, "share_of_peak") if "share_of_peak" in last else None,
+            }
+        )
     return results
-
-
-class _Stopwatch(gym.Wrapper):
-    """Times whatever trains in it, over whole cycles of acting and learning."""
-
-    def __init__(self, env: gym.Env, pipe: Any, cycle: int) -> None:
-        super().__init__(env)
-        self._pipe, self._cycle = pipe, cycle
-        self._steps = -WARMUP_STEPS - _CALLS_BEFORE_TIMING * cycle
-        self._start = self._end = 0.0
-
-    def step(self, action: Any) -> Any:
-        is_between_cycles = self._steps >= 0 and not self._steps % self._cycle
-        if is_between_cycles and (now := time.perf_counter()) >= self._end:
-            self._pipe.send(self._steps / (now - self._start))
-            seconds = self._pipe.recv()
-            self._steps, self._start = 0, time.perf_counter()
-            self._end = self._start + seconds
-        self._steps += 1
-        return self.env.step(action)
 
 
 @contextlib.contextmanager
@@ -100,21 +93,48 @@ def _started(entrant: Entrant, settings: TrainBenchSettings) -> Iterator[Any]:
 
 def _train(entrant: Entrant, settings: TrainBenchSettings, pipe: Any, scratch: str) -> None:
     warnings.simplefilter("ignore")
-    env = make_env(settings.env)
-    if isinstance(env, FrameStack):  # it stays outermost, where tfrl looks for it
-        env.env = _Stopwatch(env.env, pipe, settings.train_every)
+    envs = [make_env(settings.env) for _ in range(settings.num_envs)]
+    timing = pipe, warmup_steps(settings), settings.train_every, settings.num_envs
+    if isinstance(envs[0], FrameStack):  # it stays outermost, where tfrl looks for it
+        watch = envs[0].env = Stopwatch(envs[0].env, *timing)
     else:
-        env = _Stopwatch(env, pipe, settings.train_every)
-    if len(env.observation_space.shape or ()) == 3 and entrant.library not in PEERS:
-        machine.prepare_for_images()  # as the apps do
-        machine.import_tensorflow_quietly()
+        watch = envs[0] = Stopwatch(envs[0], *timing)
     try:
-        train_forever(entrant.library, env, settings, entrant.replay_capacity, scratch)
+        if entrant.library in PEERS:
+            train_forever(peer(entrant.library, envs, settings, entrant.replay_capacity))
+        else:
+            if ObservationLayout(envs[0].observation_space).has_image:
+                machine.prepare_for_images()  # as the apps do
+            machine.import_tensorflow_quietly()
+            agent = our_agent(entrant.library, envs, settings, entrant.replay_capacity)
+            watch.more = _LearningClock(agent)
+            train_forever(agent, envs, scratch)
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
 
 
-def _answer(entrant: Entrant, pipe: Any) -> float:
+class _LearningClock:
+    """Times an agent's learning calls, with their draws, optimizers and all."""
+
+    def __init__(self, agent: Any) -> None:
+        self._agent, self._seconds, self._updates = agent, 0.0, 0
+        learn = agent.learn
+
+        def timed(updates: int) -> None:
+            start = time.perf_counter()
+            learn(updates)
+            self._seconds += time.perf_counter() - start
+
+        agent.learn = timed
+
+    def __call__(self) -> dict[str, float]:
+        before, self._updates = self._updates, int(self._agent.updates)
+        seconds, self._seconds = self._seconds, 0.0
+        speed = operations_in_update(self._agent) * (self._updates - before) / seconds
+        return {"share_of_peak": speed / peak_operations()}
+
+
+def _answer(entrant: Entrant, pipe: Any) -> dict[str, float]:
     try:
         answer = pipe.recv()
     except EOFError:

@@ -7,7 +7,7 @@ from tfrl.bench.table import table
 from tfrl.bench.trainers import PEERS
 from tfrl.bench.training import measure
 from tfrl.envs.making import make_env
-from tfrl.errors import require_extra
+from tfrl.errors import format_size, require_extra
 from tfrl.settings.benchmarks import TrainBenchSettings
 from tfrl.settings.catalog import AGENTS
 from tfrl.spaces.actions import actions_for
@@ -31,6 +31,10 @@ def run(app: str, given: dict[str, Any]) -> None:
         "slowest",
         "fastest",
         "first / this",
+        "first step (s)",
+        "compile (s)",
+        "peak memory",
+        "of matmul peak",
     ]
     print(table(header, [_row(result) for result in results]))
     print(json.dumps({"settings": settings.as_json(), "results": results}))
@@ -44,4 +48,8 @@ def _row(result: dict[str, Any]) -> list[str]:
         str(result["threads"] or "default"),
         *(f"{speed:,.0f}" for speed in speeds),
         f"{result['ratio']:.2f}",
+        f"{result['seconds_to_first_step']:.1f}",
+        f"{result['compile_seconds']:.1f}",
+        format_size(result["peak_bytes"]),
+        "" if result["share_of_peak"] is None else f"{result['share_of_peak']:.0%}",
     ]

@@ -15,7 +15,13 @@ from tfrl.settings.benchmarks import PolicyBenchSettings, ReplayBenchSettings, T
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.fields import Settings
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
-from tfrl.settings.tools import EvaluateSettings, ExportSettings, FormatSettings, PlotSettings
+from tfrl.settings.tools import (
+    EvaluateSettings,
+    ExportSettings,
+    FormatSettings,
+    PlotSettings,
+    SweepSettings,
+)
 
 
 class App(NamedTuple):
@@ -43,6 +49,7 @@ APPS = {
         "export",
     ),
     "plot": App("Compare the learning curves of runs.", (PlotSettings,), "plot"),
+    "sweep": App("Train over seeds and a grid of flag values.", (SweepSettings,), "sweep"),
     "bench_policy": App(
         "Time exports against Stable-Baselines3.", (PolicyBenchSettings,), "bench_policy"
     ),

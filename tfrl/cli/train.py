@@ -22,6 +22,7 @@ from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.settings.agent import AgentSettings
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
+from tfrl.settings.workers import place_from_environment
 from tfrl.spaces.observations import ObservationLayout
 from tfrl.spaces.task import Task
 
@@ -67,7 +68,11 @@ def run(app: str, given: dict[str, Any]) -> None:
                 )
             raise
     outcome = f" Last evaluation: {result.mean_return:,.1f}." if result else ""
-    exported = f" The policy is in {Path(values['run_dir']) / 'export'}" if settings.export else ""
+    exported = (
+        f" The policy is in {Path(values['run_dir']) / 'export'}"
+        if settings.export and agent.is_chief
+        else ""
+    )
     print(f"Done.{outcome}{exported}")
 
 
@@ -81,9 +86,17 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
             given["env_kwargs"] = {**usual, **given.get("env_kwargs", {})}
     if given.get("preset"):
         given = {**given, "preset": given["preset"].lower()}
+    is_worker = given.get("distribute", "none") != "none"
     if settings.run_dir is None:
+        if is_worker:
+            raise UsageError("Give every worker the same --run_dir.")
         return given
-    saved = RunDirectory(settings.run_dir).saved_settings(kind.app, settings.resume)
+    directory = RunDirectory(settings.run_dir).of_worker(
+        place_from_environment().index if is_worker else 0
+    )
+    saved = directory.saved_settings(kind.app, settings.resume)
+    if saved.get("distribute", "none") != "none" and not is_worker:
+        raise UsageError("This run has several workers. Give --distribute=multi_worker again.")
     require_modules_again(EnvSettings.picked_from(saved), given)
     if saved.get("expert") and not given.get("expert"):  # a SavedModel is a program
         raise UsageError(
@@ -99,10 +112,10 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
 
 
 def _prepare_tensorflow(settings: AgentSettings, task: Task, copies: int) -> None:
-    leaves = ObservationLayout(task.observation_space).leaves
-    if any(leaf.image_shape for leaf in leaves):
+    layout = ObservationLayout(task.observation_space)
+    if layout.has_image:
         machine.prepare_for_images()
-    inputs = sum(math.prod(leaf.shape) for leaf in leaves)
+    inputs = sum(math.prod(leaf.shape) for leaf in layout.leaves)
     weights = sum(a * b for a, b in itertools.pairwise((inputs, *settings.hidden)))
     if (
         weights * settings.rows_in_update(copies) < _SMALL_PASS

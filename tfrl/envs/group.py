@@ -48,6 +48,8 @@ class EnvGroup(abc.ABC):
     """An environment in this process to ask for spaces, a spec or a method."""
     stretches = False
     """Whether it has `stretch`."""
+    skips_turns = False
+    """Whether a copy may spend a turn on a reset."""
 
     @abc.abstractmethod
     def start(self, seed: int) -> Leaves: ...

@@ -38,6 +38,7 @@ class VectorGroup(EnvGroup):
         # The metadata can be shared between instances, so the attribute is the surer source.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self.skips_turns = self._mode is AutoresetMode.NEXT_STEP
         self._resetting = np.zeros(self.size, bool)
         self._lives = np.zeros(self.size)
         self._seed = self._turns = 0

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrl.cluster import Cluster
 from tfrl.networks.defaults import FeatureShape
 from tfrl.policies.normalizer import Normalizer
 from tfrl.spaces import array_ops
@@ -24,7 +25,9 @@ class Encoder(Stateful):
 
     saved = ("normalizer",)
 
-    def __init__(self, layout: ObservationLayout, normalize: bool) -> None:
+    def __init__(
+        self, layout: ObservationLayout, normalize: bool, cluster: Cluster | None = None
+    ) -> None:
         self._images = [leaf for leaf in layout.leaves if leaf.image_shape]
         others = [leaf for leaf in layout.leaves if not leaf.image_shape]
         self._categories = {leaf.name: _one_hot_plan(leaf) for leaf in others if leaf.is_category}
@@ -32,7 +35,7 @@ class Encoder(Stateful):
             leaf.name: math.prod(leaf.shape) for leaf in others if not leaf.is_category
         }
         numbers = sum(self._numbers.values())
-        self.normalizer = Normalizer(numbers) if normalize and numbers else None
+        self.normalizer = Normalizer(numbers, cluster) if normalize and numbers else None
         width = numbers + sum(len(values) for _, values in self._categories.values())
         shapes = [leaf.image_shape for leaf in self._images] + ([(width,)] if others else [])
         self.shape: FeatureShape = shapes if len(shapes) > 1 else shapes[0]
@@ -61,6 +64,10 @@ class Encoder(Stateful):
             self.normalizer.update(
                 obs[self._plain] if self._plain else self._flat_numbers(array_ops, obs)
             )
+
+    def share(self) -> None:
+        if self.normalizer:
+            self.normalizer.share()
 
     def publish(self) -> None:
         if self.normalizer:

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from tfrl.cluster import Cluster
 from tfrl.spaces.array_ops import Array, Ops
 from tfrl.state import Stateful
 
@@ -11,17 +12,13 @@ _LOW, _HIGH = np.array(-5, np.float32), np.array(5, np.float32)  # quicker than 
 _VARIANCE_FLOOR = 1e-12
 
 
-class Normalizer(Stateful):
-    """Counts on the host, in float64. `publish` hands the result to compiled code."""
-
+class Moments(Stateful):
     saved = ("count", "mean", "squares")
 
     def __init__(self, size: int) -> None:
         self.count = 0
         self.mean = np.zeros(size)
         self.squares = np.zeros(size)  # the sum of squared distances from the mean
-        self.after_restore()
-        self.variable = tf.Variable(np.concatenate(self._current()), trainable=False)
 
     @property
     def variance(self) -> np.ndarray:
@@ -32,7 +29,44 @@ class Normalizer(Stateful):
         self.count += len(rows)
         self.mean += _total(before) / self.count
         self.squares += _total(before * (rows - self.mean))
+
+    def merge(self, count: int, mean: np.ndarray, squares: np.ndarray) -> None:
+        if count:
+            gap, share = mean - self.mean, count / (self.count + count)
+            self.squares += squares + gap * gap * self.count * share
+            self.mean += gap * share
+            self.count += count
+
+
+class Normalizer(Moments):
+    """Counts on the host, in float64. `publish` hands the result to compiled code."""
+
+    def __init__(self, size: int, cluster: Cluster | None = None) -> None:
+        super().__init__(size)
+        self._cluster = cluster if cluster and cluster.place.workers > 1 else None
+        self.unshared = Moments(size)
+        """What this worker has seen since the workers last shared."""
         self.after_restore()
+        self.variable = tf.Variable(np.concatenate(self._current()), trainable=False)
+
+    def saved_names(self) -> list[str]:
+        return super().saved_names() + ["unshared"] * bool(self._cluster)
+
+    def update(self, rows: np.ndarray) -> None:
+        if self._cluster:
+            self.unshared.update(rows)
+        else:
+            super().update(rows)
+            self.after_restore()
+
+    def share(self) -> None:
+        """Takes in what every worker has seen, in one order, so that all get the same result."""
+        if self._cluster:
+            own, self.unshared = self.unshared, Moments(len(self.mean))
+            counts = np.full_like(own.mean, own.count)
+            for count, mean, squares in self._cluster.gather([counts, own.mean, own.squares]):
+                self.merge(int(count[0]), mean, squares)
+            self.after_restore()
 
     def after_restore(self) -> None:
         self._moments: tuple[np.ndarray, ...] | None = None

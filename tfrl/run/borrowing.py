@@ -12,7 +12,7 @@ from tfrl.run.checkpoints import check_factories, with_newest
 from tfrl.run.directory import RunDirectory
 from tfrl.settings.fields import parse
 from tfrl.spaces.task import Task
-from tfrl.state import Stateful, Tree, restore
+from tfrl.state import Stateful, Tree, capture, restore
 
 
 def borrow(agent: Agent, init_from: str | None) -> None:
@@ -56,8 +56,10 @@ def _start_from(agent: Agent, tree: Tree, run_dir: str) -> None:
 
 def _take_weights(target: Any, tree: Tree, where: str) -> None:
     """Layers and filters. Optimizers, counts, noise and random streams start afresh."""
-    if isinstance(target, keras.Layer | Normalizer):
+    if isinstance(target, keras.Layer):
         restore(target, tree, where)
+    elif isinstance(target, Normalizer):  # the other run may have had no workers
+        restore(target, {**tree, "unshared": capture(target.unshared)}, where)
     elif isinstance(target, Stateful):
         for name in filter(tree.__contains__, target.saved_names()):
             _take_weights(getattr(target, name), tree[name], f"{where}.{name}")

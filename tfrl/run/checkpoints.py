@@ -1,10 +1,12 @@
 """The checkpoints of a run: the last two whole states, and the best policy."""
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tfrl.agents.base import Agent
+from tfrl.cluster import Cluster
 from tfrl.errors import DamagedFileError, StorageError, UsageError, warn
 from tfrl.files import PathLike, writing
 from tfrl.run.directory import RunDirectory
@@ -31,7 +33,7 @@ class Checkpoints:
         return sorted(self._folder.glob("step-*.zip"), reverse=True)
 
     def save(self, step: int, agent: Agent, run: Stateful, with_replay: bool) -> None:
-        path = self._folder / f"step-{step:012}.zip"
+        path = self._path(step)
         try:
             experience = capture(agent.experience) if with_replay or not agent.replays else None
             state = {**_describe(agent), "experience": experience, "run": capture(run)}
@@ -68,9 +70,29 @@ class Checkpoints:
                 restore(agent.experience, tree["experience"], "experience")
             restore(run, tree["run"], "run")
 
-        if paths := self.newest_first():
+        paths = self.newest_first()
+        if paths := self._held_by_all(paths, agent.cluster) if agent.workers > 1 else paths:
             self._last_good, _ = _first_whole(paths, bring_back, verify=True)
         return bool(paths)
+
+    def _held_by_all(self, paths: list[Path], cluster: Cluster) -> list[Path]:
+        """The newest checkpoint that every worker has whole, if there is one."""
+        steps = []
+        for path in paths[: KEPT + 1]:
+            with contextlib.suppress(DamagedFileError), read_archive(path, _KIND, FORMAT, True):
+                steps.append(int(path.stem.removeprefix("step-")))
+        held = cluster.gather([len(paths), *steps, *[-1] * (KEPT + 1 - len(steps))])
+        if (step := max(set.intersection(*map(set, held[:, 1:])), default=-1)) >= 0:
+            return [self._path(int(step))]
+        if held[:, 0].max() > 1:  # more than a first save that only some had finished
+            raise StorageError(
+                "The workers have no whole checkpoint in common. Resume with the same workers, "
+                "each with its own files."
+            )
+        return []
+
+    def _path(self, step: int) -> Path:
+        return self._folder / f"step-{step:012}.zip"
 
 
 def load(
@@ -88,7 +110,9 @@ def load(
     def rebuild(tree: Tree) -> Agent:
         kind = agent_class or _shipped_class(tree)
         check_factories(tree["factories"], factories)
-        agent = kind(Task.from_json(tree["task"]), **tree["settings"], **factories)
+        agent = kind(
+            Task.from_json(tree["task"]), **{**tree["settings"], "distribute": "none"}, **factories
+        )
         return restore(agent, tree["agent"], "agent")
 
     directory = RunDirectory(run_dir)

@@ -97,7 +97,7 @@ class VectorCollector(Collector):
 
     def start(self) -> None:
         # An agent that trains a second time meets new episodes.
-        seed = derive_seed(self._agent.settings.seed, "envs", self._agent.steps)
+        seed = derive_seed(self._agent.seed, "envs", self._agent.steps)
         self._obs = self._envs.start(seed)
         check_observations(self._obs, self.step)
         self.begin(list(range(self._envs.size)))
@@ -116,7 +116,7 @@ class VectorCollector(Collector):
 
     def collect(self, most_steps: int) -> list[Episode]:
         agent, envs = self._agent, self._envs
-        most = min(most_steps, agent.steps_until_observing(), _LONGEST_STRETCH)
+        most = min(most_steps // agent.workers, agent.steps_until_observing(), _LONGEST_STRETCH)
         try:
             if envs.stretches and most >= _SHORTEST_STRETCH:
                 obs, choice, outcome = self._stretch(most)
@@ -127,7 +127,7 @@ class VectorCollector(Collector):
         except Exception:
             self.has_failed = True
             raise
-        self.step += len(outcome.stepped)
+        self.step += len(outcome.stepped) * agent.workers
         check_step(outcome, self.step)
         agent.observe(obs, choice, outcome)
         self._obs = outcome.obs

@@ -6,6 +6,7 @@ import importlib.metadata
 import platform
 import shutil
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import filelock
@@ -29,6 +30,10 @@ class RunDirectory:
         self.checkpoints = self.path / "checkpoints"
         self.curve = self.path / "curve.png"
         self.export = self.path / "export"
+
+    def of_worker(self, index: int) -> "RunDirectory":
+        """Each worker but the chief keeps its checkpoints apart, so they need share no disk."""
+        return RunDirectory(self.path / "workers" / str(index)) if index else self
 
     def read_config(self) -> dict[str, Any]:
         if not self.config.is_file():
@@ -88,20 +93,21 @@ class RunDirectory:
                 "checkpoint_replay."
             )
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Makes the directory and holds it. The lock ends with the process, however that ends."""
-        lock = filelock.FileLock(self.path / ".lock")
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise UsageError(f"Another process is running in {self.path}.") from None
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder and holds it. The lock ends with the process, however that ends."""
+    lock = filelock.FileLock(folder / ".lock")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
         try:
-            yield
-        finally:
-            lock.release()
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UsageError(f"Another process is running in {folder}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def refuse_changes(

@@ -25,6 +25,7 @@ from tfrl.spaces.observations import Leaves
 from tfrl.state import Stateful
 
 _RECENT_EPISODES = 10
+_TURNS_BETWEEN_VOTES = 64
 _STEPS_BETWEEN_CHART_POINTS = 1_000
 
 
@@ -61,7 +62,10 @@ class Loop(Stateful):
         collector: Any = PlannerCollector if agent.plans else VectorCollector
         self.collector: Collector = collector(agent, envs)
         title = f"{type(agent).__name__} on {agent.task.env.env or 'an environment'}"
-        self.journal = directory and Journal(directory, title, self.collector.columns)
+        self.journal = None
+        if directory and agent.is_chief:
+            self.journal = Journal(directory, title, self.collector.columns)
+        self._vote_every = _TURNS_BETWEEN_VOTES * envs.size * agent.workers * (agent.workers > 1)
         self.seconds = 0.0
         self.recent: list[float] = []
         self.best_return: float | None = None
@@ -85,7 +89,7 @@ class Loop(Stateful):
             if self.journal:
                 self.journal.start(step, config)
                 cleanup.callback(self.journal.close)
-            if self._settings.progress:
+            if self._settings.progress and self._agent.is_chief:
                 self._progress = Progress(step, self._settings.steps)
                 cleanup.callback(self._progress.close)
             with contextlib.suppress(_Interrupted):
@@ -97,18 +101,25 @@ class Loop(Stateful):
 
     def _turn_until_done(self) -> None:
         settings, collector = self._settings, self.collector
-        while self._signal.number is None:
+        while True:
             step = collector.step
+            is_interrupted, was_told_to_stop = self._reasons_to_stop(step)
+            if is_interrupted:
+                return
             if self._eval_envs and _is_due(self._evaluated_at, step, settings.eval_every):
                 self._evaluate()
+                was_told_to_stop |= self._was_told_to_stop and not self._vote_every
             is_last_episode = settings.max_episodes and collector.episodes >= settings.max_episodes
-            if step >= settings.steps or is_last_episode or self._was_told_to_stop:
+            if step >= settings.steps or is_last_episode or was_told_to_stop:
                 if self._eval_envs and self._evaluated_at != step:
                     self._evaluate()
                 return
             if _is_due(self._saved_at, step, settings.checkpoint_every):
                 self._save()
-            periods = filter(None, (settings.eval_every, settings.checkpoint_every))
+                self._agent.cluster.gather(0)  # so that no worker gets two checkpoints ahead
+            periods = filter(
+                None, (settings.eval_every, settings.checkpoint_every, self._vote_every)
+            )
             room = min([settings.steps - step, *(every - step % every for every in periods)])
             try:
                 episodes = collector.collect(room)
@@ -122,13 +133,24 @@ class Loop(Stateful):
                 self._announce(episodes)
             self._report()
 
+    def _reasons_to_stop(self, step: int) -> tuple[bool, bool]:
+        """A signal, and a callback's word. Workers act on these only when all have been asked."""
+        own = self._signal.number or 0, self._was_told_to_stop
+        if not self._vote_every:
+            return bool(own[0]), own[1]
+        if step % self._vote_every:
+            return False, False
+        number, was_told = self._agent.cluster.gather(own).max(0)
+        self._signal.number = int(number) or self._signal.number
+        return bool(number), bool(was_told)
+
     @property
     def _evaluated_at(self) -> int:
         return self.last_evaluation["step"] if self.last_evaluation else 0
 
     def _evaluate(self) -> None:
         def act(obs: Leaves) -> np.ndarray:
-            if self._signal.number is not None:
+            if self._signal.number is not None and not self._vote_every:
                 raise _Interrupted
             return self._agent.policy.act(obs)
 
@@ -180,11 +202,12 @@ class Loop(Stateful):
 
     def _save(self) -> None:
         self._saved_at = self.collector.step
-        if self._checkpoints and self.journal:
+        if self._checkpoints:
             self.seconds = time.monotonic() - self._started
             self._checkpoints.save(
                 self.collector.step, self._agent, self, self._settings.checkpoint_replay
             )
+        if self.journal:
             self.journal.draw(self.collector.step, self._agent.images())
 
 

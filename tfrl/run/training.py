@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from tfrl.envs.vector import as_group
 from tfrl.errors import UsageError, warn
 from tfrl.files import PathLike
 from tfrl.run.checkpoints import KEPT
-from tfrl.run.directory import RunDirectory, refuse_changes
+from tfrl.run.directory import RunDirectory, locked, refuse_changes
 from tfrl.run.events import Callback, Evaluation
 from tfrl.run.experts import open_expert
 from tfrl.run.exporting import export, remove_drafts
@@ -54,7 +55,11 @@ def train(
         given["steps"] = steps
     saved = {}
     if (asked := RunSettings.picked_from(given)).run_dir is not None:
-        saved = RunDirectory(asked.run_dir).saved_settings(agent.settings.app, asked.resume)
+        saved = (
+            RunDirectory(asked.run_dir)
+            .of_worker(agent.cluster.place.index)
+            .saved_settings(agent.settings.app, asked.resume)
+        )
     run = RunSettings.picked_from(
         agent.settings.with_presets(agent.task.family, {**saved, **given})
     )
@@ -66,7 +71,7 @@ def train(
             agent.task.check_fits(task_of(eval_env))
             if members(eval_env) & members(env):
                 raise UsageError("eval_env must be a separate environment, not the training one.")
-        elif run.eval_episodes:
+        elif run.eval_episodes and agent.is_chief:
             try:
                 eval_env = cleanup.enter_context(twin_of(env))
             except UsageError as error:
@@ -86,10 +91,39 @@ def run_training(
     env_settings: Mapping[str, Any],
     callbacks: Sequence[Callback] = (),
 ) -> Evaluation | None:
-    directory = None if settings.run_dir is None else RunDirectory(settings.run_dir)
+    with agent.cluster.watched():
+        _check_workers_agree(agent, envs, settings)
+        return _start_and_run(agent, envs, eval_env, settings, env_settings, callbacks)
+
+
+def _check_workers_agree(agent: Agent, envs: EnvGroup, settings: RunSettings) -> None:
+    if agent.workers > 1 and settings.max_episodes:
+        raise UsageError("Workers' episodes differ in length, so use steps, not max_episodes.")
+    values = {**agent.settings.as_json(), "num_envs": envs.size, "steps": settings.steps}
+    values |= {"checkpoint_every": settings.checkpoint_every, "run_dir": bool(settings.run_dir)}
+    values |= {"resume": settings.resume, "init_from": bool(settings.init_from)}
+    # The app first, since another has another number of settings.
+    for part in ({"app": agent.settings.app}, values):
+        sums = agent.cluster.gather([zlib.crc32(repr(each).encode()) for each in part.values()])
+        for name, column in zip(part, sums.T, strict=True):
+            if len(set(column)) > 1:
+                raise UsageError(f"Every worker needs the same {name}.")
+
+
+def _start_and_run(
+    agent: Agent,
+    envs: EnvGroup,
+    eval_env: AnyEnv | None,
+    settings: RunSettings,
+    env_settings: Mapping[str, Any],
+    callbacks: Sequence[Callback],
+) -> Evaluation | None:
+    directory = None
+    if settings.run_dir is not None:
+        directory = RunDirectory(settings.run_dir).of_worker(agent.cluster.place.index)
     eval_envs = (
         as_group(eval_env, for_evaluation=True)
-        if eval_env is not None and settings.eval_episodes
+        if eval_env is not None and settings.eval_episodes and agent.is_chief
         else None
     )
     agent_settings = dataclasses.replace(agent.settings, compile=agent.mode)
@@ -104,18 +138,20 @@ def run_training(
         return _run(loop, agent, config)
     if settings.checkpoint_replay:
         directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps))
-    if not directory.config.exists():  # a first reset that fails then leaves no directory behind
+    if is_new := not directory.config.exists():  # a first reset that fails then leaves nothing
         loop.start()
-    with directory.locked():
+    with locked(directory.path):
         # Read again, now that no other process can be writing.
         if saved := directory.saved_settings(agent.settings.app, settings.resume):
             for kind in (type(agent.settings), VectorSettings, RunSettings):
                 refuse_changes(kind, saved, config)
+            if is_new:
+                raise UsageError(f"Another process has just started a run in {directory.path}.")
             if not loop.start():
                 directory.check_starting_over()
         directory.write_config(agent.settings.app, config)
         result = _run(loop, agent, config)
-        if settings.export:
+        if settings.export and agent.is_chief:
             remove_drafts(directory.export)  # those of a process that was killed
             export(agent, directory.export)
     return result

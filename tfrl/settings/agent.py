@@ -41,6 +41,7 @@ class AgentSettings(Settings):
     """The name of the agent's app, which a run directory records."""
     acts_in: ClassVar[Literal["continuous", "discrete", "any"]]
     is_team: ClassVar[bool] = False
+    distributes: ClassVar[bool] = True
     counterpart: ClassVar[str] = "multi_ppo"
     """The app to name to someone who brings a team to a single agent, or the reverse."""
     family_env_kwargs: ClassVar[Presets] = {}
@@ -55,6 +56,13 @@ class AgentSettings(Settings):
         "auto",
         "auto is xla unless a layer does not support it. eager is for a debugger.",
         may_change=True,
+    )
+    mixed_precision: bool = setting(
+        False,
+        "Hidden layers learn in bfloat16. It is slower on a processor that lacks that type.",
+    )
+    distribute: Literal["none", "multi_worker"] = setting(
+        "none", "Train on the several machines that the variable TF_CONFIG lists."
     )
     hidden: tuple[int, ...] = setting(
         (256, 256), "Units in each hidden layer.", at_least=1, at_most=16_384, of_network=True
@@ -98,6 +106,19 @@ class AgentSettings(Settings):
     @property
     def convolution_layers(self) -> list[tuple[int, int, int]]:
         return _convolution_layers(self.convolutions)
+
+    def check(self) -> None:
+        if self.distribute == "none":
+            return
+        if not self.distributes:
+            raise UsageError(f"{self.app} cannot train on several machines. Leave distribute out.")
+        if self.compile == "xla":
+            raise UsageError("XLA on a CPU cannot reach other workers. Use compile=graph or auto.")
+        if getattr(self, "train_every", 0) == "episode" or getattr(self, "whole_episodes", False):
+            raise UsageError(
+                "Workers must make equal numbers of updates, and their episodes differ in length. "
+                "So they cannot learn after each episode."
+            )
 
     @classmethod
     def with_presets(cls, family: str | None, given: Mapping[str, Any]) -> dict[str, Any]:

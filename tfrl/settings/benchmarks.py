@@ -8,7 +8,9 @@ from tfrl.errors import UsageError
 from tfrl.settings.fields import Settings, inherited, setting
 
 Workload = Literal["pong", "cheetah", "sequences", "stacks", "n_step", "priorities"]
-Library = Literal["tfrl", "tfrl_graph", "tfrl_eager", "tfrl_prioritized", "sb3", "sbx"]
+Library = Literal[
+    "tfrl", "tfrl_graph", "tfrl_eager", "tfrl_prioritized", "tfrl_bfloat16", "sb3", "sbx"
+]
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,21 @@ class ReplayBenchSettings(BenchSettings):
 
 @dataclass(frozen=True)
 class TrainBenchSettings(BenchSettings):
-    rounds: int = inherited(BenchSettings, "rounds", 21)
-    app: Literal["ddpg", "dqn", "ppo"] = setting("ddpg", "The algorithm.")
+    app: Literal["ddpg", "td3", "sac", "dqn", "ppo"] = setting("ddpg", "The algorithm.")
     env: str = setting("HalfCheetah-v4", "A Gymnasium id.")
     libraries: tuple[Library, ...] = setting(
-        ("tfrl", "tfrl_eager", "sb3", "sbx"), "What to time. The first is compared with the rest."
+        ("tfrl", "tfrl_graph", "tfrl_eager", "sb3", "sbx"),
+        "What to time. The first is compared with the rest.",
     )
     hidden: tuple[int, ...] = setting((256, 256), "Units in each hidden layer.", at_least=1)
     batch_size: int = setting(256, "Rows in an update.", at_least=1)
     train_every: int = setting(
-        50, "Steps between learning calls. For ppo, the rollout, which gets 10 epochs.", at_least=1
+        50,
+        "Steps of each copy between learning calls. For ppo, the rollout, which gets 10 epochs.",
+        at_least=1,
+    )
+    num_envs: int = setting(
+        1, "Copies of the environment, in one process.", at_least=1, at_most=4096
     )
     updates_per_call: int | None = setting(
         None, "Updates in a learning call. By default, one for each step.", at_least=1
@@ -63,13 +70,17 @@ class TrainBenchSettings(BenchSettings):
         (1_000_000,), "Rows that the buffer keeps; several are timed side by side.", at_least=1
     )
     seconds: float = setting(
-        0.5, "The length of a turn. Short ones share noise more evenly.", above=0
+        2.0, "The length of a turn. Many short ones share noise more evenly.", above=0
     )
     threads: tuple[int, ...] = setting(
         (0, 1),
         "Thread counts to try. Each library is shown at its best. 0 is the library's default.",
         at_least=0,
     )
+
+    @property
+    def updates(self) -> int:
+        return self.updates_per_call or self.train_every * self.num_envs
 
 
 @dataclass(frozen=True)

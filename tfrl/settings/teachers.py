@@ -27,6 +27,8 @@ _PLANNER_PRESETS: Presets = {
 
 @dataclass(frozen=True)
 class ImitationSettings(AgentSettings):
+    distributes = False
+
     batch_size: int = inherited(OffPolicySettings, "batch_size", 32)
     replay_capacity: int = setting(1_000_000, "Rows that the data set keeps.", at_least=1)
 

@@ -16,6 +16,7 @@ _MPE = {"gamma": 0.95, "eval_every": 50_000, "eval_episodes": 100, "checkpoint_e
 class MultiDQNSettings(QRDQNSettings):
     app = "multi_dqn"
     is_team = True
+    distributes = False
     counterpart = "dqn"
     presets: ClassVar[Presets] = {}
     family_presets: ClassVar[Presets] = {
@@ -50,6 +51,7 @@ class MultiDQNSettings(QRDQNSettings):
 class MultiPPOSettings(PPOSettings):
     app = "multi_ppo"
     is_team = True
+    distributes = False
     counterpart = "ppo"
     family_presets: ClassVar[Presets] = {
         "mpe": {

@@ -1,12 +1,15 @@
 """The settings of the apps that do not train."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from tfrl.errors import UsageError, require_extra
+from tfrl.errors import UsageError, require_extra, suggestion
+from tfrl.settings.catalog import AGENTS
 from tfrl.settings.fields import Settings, setting
 from tfrl.settings.run import Checkpoint
 
+_MOST_RUNS = 10_000
 Format = Literal["saved_model", "tflite", "onnx"]
 Precision = Literal["float32", "float16", "int8"]
 FILES: dict[tuple[Format, Precision], str] = {
@@ -96,3 +99,33 @@ class PlotSettings(Settings):
             raise UsageError("Name at least one run, as in: tfrl plot runs/a runs/b --out=a.png")
         if self.out is not None and not self.out.lower().endswith((".png", ".svg")):
             raise UsageError(f"--out must end in .png or .svg, not {self.out!r}.")
+
+
+@dataclass(frozen=True)
+class SweepSettings(Settings):
+    positional = "flags"
+
+    app: str | None = setting(
+        None, "The app that trains, such as ppo.", tidy=lambda x: x and x.lower().replace("-", "_")
+    )
+    seeds: tuple[int, ...] = setting(
+        (0, 1, 2), "Each point of the grid is run with each.", at_least=0
+    )
+    grid: dict[str, Any] = setting(
+        {}, 'A JSON object of values to combine: {"gamma": [0.9, 0.99]}.'
+    )
+    jobs: int = setting(1, "Runs at a time.", at_least=1, at_most=1024)
+    out: str | None = setting(None, "The folder that gets a run directory and a log for each run.")
+    flags: tuple[str, ...] = setting((), "The app's own flags, which come after a bare --.")
+
+    def check(self) -> None:
+        if self.app not in AGENTS:
+            hint = suggestion(self.app or "", AGENTS)
+            raise UsageError(f"--app must name an app that trains, not {self.app!r}.{hint}")
+        if self.out is None:
+            raise UsageError("Name the sweep's folder with --out.")
+        sizes = [len(each) for each in self.grid.values() if isinstance(each, list)]
+        if not 0 < (runs := len(self.seeds) * math.prod(sizes)) <= _MOST_RUNS:
+            raise UsageError(
+                f"The seeds and the grid must give 1 to {_MOST_RUNS:,} runs, not {runs:,}."
+            )

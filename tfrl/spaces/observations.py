@@ -81,6 +81,10 @@ class ObservationLayout:
                 f"punctuation, not {names}."
             )
 
+    @property
+    def has_image(self) -> bool:
+        return any(leaf.image_shape for leaf in self.leaves)
+
     def split(self, observation: Any, leading: tuple[int, ...] = ()) -> Leaves:
         """A copy of an observation, or of a batch with the `leading` axes, checked for shape."""
         arrays = {}
