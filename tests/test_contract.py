@@ -129,6 +129,14 @@ def test_a_stretch_of_steps_equals_the_same_one_by_one(app):
     assert differences(state(True), state(False)) == []
 
 
+@pytest.mark.parametrize(
+    ("app", "preset"), [(app, name) for app, x in AGENTS.items() for name in x.settings.presets]
+)
+def test_each_named_preset_acts(app, preset):
+    env = toy(app)
+    assert env.action_space.contains(build(app, preset=preset).act(env.reset()[0]))
+
+
 @every_agent
 def test_nothing_is_traced_again(app, trained):
     twins = trained(app)  # with episodes, and so learning calls, of many lengths

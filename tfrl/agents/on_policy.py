@@ -69,10 +69,11 @@ class OnPolicyAgent(Learner):
         default = functools.partial(orthogonal_network, settings=settings)
         self.distribution = distribution_for(self.actions, settings)
         # A small last layer starts every action out equally likely.
+        outputs = self.distribution.outputs
         self.actor = self.network(
             "actor",
-            functools.partial(default, gain=0.01),
-            self.distribution.outputs,
+            lambda features, _: default(features, outputs, gain=0.01),
+            outputs,
             self.actions.size,
         )
         if idle := [x.name for x in all_layers(self.actor) if isinstance(x, _TRAINING_LAYERS)]:
