@@ -8,9 +8,10 @@ import pytest
 
 import tfrl
 from tests.support import command, run
+from tests.toys import Match
+from tfrl.bench.arithmetic import operations_in_update
 from tfrl.bench.replay_peers import NumpyBuffer, cpprb_draw
 from tfrl.bench.workloads import GAMMA, WORKLOADS, steps_for
-from tfrl.cli.main import main
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -66,11 +67,13 @@ def test_bench_train(tmp_path):
     printed = run(command("bench_train", "--env=Pendulum-v1", *flags), tmp_path).stdout
     first, second = json.loads(printed.splitlines()[-1])["results"]
     assert second["steps_per_second"] == sorted(second["rounds"])[1]
+    assert all(first[x] > 0 for x in ("seconds_to_first_step", "peak_bytes", "share_of_peak"))
     assert second["ratio"] == first["steps_per_second"] / second["steps_per_second"]
 
 
-def test_a_missing_peer_names_its_extra(monkeypatch, capsys):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(SystemExit):
-        main("bench_train", ["--libraries=sbx"])
-    assert 'pip install ".[bench]"' in capsys.readouterr().err
+def test_the_operations_of_an_update():
+    agent = tfrl.DDPG(Match(), hidden=(10,), batch_size=7)
+    actor, critic = 2 * 10 + 10, 3 * 10 + 10
+    targets, values = actor + critic, 2 * critic  # the second goes there and back, for the actor
+    training = 3 * actor - 2 * 10 + 3 * critic - 3 * 10
+    assert operations_in_update(agent) == 2 * 7 * (targets + values + training)

@@ -1,15 +1,19 @@
 """The manual's examples run, and its links and flags exist."""
 
+import json
 import re
+import runpy
 import sys
 
 import pytest
 
-from tests.support import ROOT, run
-from tfrl.cli.main import APPS
+import tfrl
+from tests import reference
+from tests.support import ROOT, TINY_FLAGS, differences, flat_state, run
+from tfrl.cli.main import APPS, main
 
 PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").glob("*.md"))]
-OTHER_PROGRAMS_FLAGS = {"check", "dist", "flagfile", "help", "wheel"}
+OTHER_PROGRAMS_FLAGS = {"check", "dist", "flagfile", "help", "logdir", "wheel"}
 
 
 def examples(page):
@@ -34,6 +38,39 @@ def test_the_examples_run(pages, tmp_path):
         loops = [each for each in examples("docs/deployment.md") if "env.step" in each]
         env = "import gymnasium; env = gymnasium.make('HalfCheetah-v4')"
         run([sys.executable, "-c", "\n".join([barred, env, *loops])], tmp_path)
+
+
+def test_the_reference_is_that_of_the_code():
+    assert reference.PATH.read_text() == reference.text(), "run: python -m tests.reference"
+
+
+def test_an_environment_of_ones_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "heater.py").write_text(examples("docs/environments.md")[0])
+    flags = re.search(r"python -m apps.sac (.*)", (ROOT / "docs/environments.md").read_text())[1]
+    main("sac", [*flags.split(), "--steps=100", "--noexport", "--run_dir=run"])
+    assert 0 <= tfrl.load("run").act([15.0]) <= 2000
+
+
+def test_a_new_algorithm_learns_resumes_and_exports(tmp_path, capsys):
+    (code,) = examples("docs/new-algorithm.md")
+    assert code.count("\n") < 80
+    (tmp_path / "munchausen.py").write_text(code)
+    kind, folder = runpy.run_path(tmp_path / "munchausen.py")["Munchausen"], tmp_path / "run"
+    tfrl.run_app(kind, ["--help"])
+    assert "--alpha" in capsys.readouterr().out
+    own = ["--env=tests.toys:Match-v0", '--env_kwargs={"discrete": true}']
+    flags = [*own, *TINY_FLAGS, "--batch_size=32", "--steps=1500", "--checkpoint_every=1000"]
+    flags += ["--n_step=2", "--sampler=prioritized", "--gamma=0.1", "--learning_rate=0.01"]
+    flags += ["--compile=graph", "--resume_episode=replay", f"--run_dir={folder}", "--resume"]
+    tfrl.run_app(kind, [*flags, "--noexport"])
+    whole = flat_state(tfrl.load(folder, agent_class=kind))
+    max(folder.glob("checkpoints/step-*")).unlink()
+    tfrl.run_app(kind, [*flags, "--export"])
+    assert differences(whole, flat_state(tfrl.load(folder, agent_class=kind))) == []
+    main("evaluate", [f"--policy={folder}/export", own[0]])
+    result = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert result["mean_return"] == result["mean_length"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

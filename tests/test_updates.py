@@ -153,3 +153,18 @@ def test_rewards_on_the_host_give_the_same_updates_in_a_block_or_one_by_one():
         for count in counts:
             agent.learn(count)
     assert differences(flat_state(together), flat_state(apart)) == []
+
+
+@pytest.mark.parametrize("kind", [tfrl.SAC, tfrl.Rainbow, tfrl.PPO])
+def test_bfloat16_only_rounds_and_stays_out_of_the_export(kind, tmp_path):
+    def change(mixed):
+        env = Match(discrete=kind is tfrl.Rainbow)
+        own = {"noisy": False, "epsilon": 1, "epsilon_final": None} if kind is tfrl.Rainbow else {}
+        agent = tiny(env, kind, mixed_precision=mixed, optimizer_epsilon=1.0, **own)
+        before = weights(agent.policy.network)
+        train(agent, env, 30)
+        return agent, weights(agent.policy.network) - before
+
+    (_, exact), (agent, rounded) = change(False), change(True)
+    assert 0 < np.abs(rounded - exact).max() < 0.1 * np.abs(exact).max()
+    assert tfrl.export(agent, tmp_path, "tflite")["files"]["policy.tflite"]["difference"] < 1e-6

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tfrl.agents.meta_rainbow import MetaRainbow
     from tfrl.agents.multi_dqn import MultiDQN
     from tfrl.agents.multi_ppo import MultiPPO
+    from tfrl.agents.off_policy import OffPolicyAgent
     from tfrl.agents.pi_iw import PiIW
     from tfrl.agents.ppo import PPO
     from tfrl.agents.qr_dqn import QRDQN
@@ -26,8 +27,11 @@ if TYPE_CHECKING:
     from tfrl.agents.replay_ac import ReplayActorCritic
     from tfrl.agents.sac import SAC
     from tfrl.agents.td3 import TD3
+    from tfrl.cli.main import run_app
     from tfrl.envs.making import make_env
     from tfrl.errors import Error, ExportError, StorageError, TrainingError, UsageError
+    from tfrl.networks.building import follow
+    from tfrl.networks.defaults import observation_network
     from tfrl.networks.noisy import NoisyDense
     from tfrl.replay.batch import Batch
     from tfrl.replay.buffer import ReplayBuffer
@@ -38,6 +42,8 @@ if TYPE_CHECKING:
     from tfrl.run.events import Episode, Evaluation
     from tfrl.run.exporting import export
     from tfrl.run.training import train
+    from tfrl.settings.agent import OffPolicySettings
+    from tfrl.settings.fields import setting
 
 __version__ = "0.1.0"
 
@@ -62,6 +68,8 @@ __all__ = [
     "MultiDQN",
     "MultiPPO",
     "NoisyDense",
+    "OffPolicyAgent",
+    "OffPolicySettings",
     "PiIW",
     "Prioritized",
     "Rainbow",
@@ -74,8 +82,12 @@ __all__ = [
     "UsageError",
     "evaluate",
     "export",
+    "follow",
     "load",
     "make_env",
+    "observation_network",
+    "run_app",
+    "setting",
     "train",
 ]
 
@@ -89,6 +101,7 @@ _HOMES = {
     "agents.meta_rainbow": ("MetaRainbow",),
     "agents.multi_dqn": ("MultiDQN",),
     "agents.multi_ppo": ("MultiPPO",),
+    "agents.off_policy": ("OffPolicyAgent",),
     "agents.pi_iw": ("PiIW",),
     "agents.ppo": ("PPO",),
     "agents.qr_dqn": ("QRDQN",),
@@ -96,8 +109,11 @@ _HOMES = {
     "agents.replay_ac": ("ReplayActorCritic",),
     "agents.sac": ("SAC",),
     "agents.td3": ("TD3",),
+    "cli.main": ("run_app",),
     "envs.making": ("make_env",),
     "errors": ("Error", "ExportError", "StorageError", "TrainingError", "UsageError"),
+    "networks.building": ("follow",),
+    "networks.defaults": ("observation_network",),
     "networks.noisy": ("NoisyDense",),
     "replay.batch": ("Batch",),
     "replay.buffer": ("ReplayBuffer",),
@@ -108,6 +124,8 @@ _HOMES = {
     "run.events": ("Episode", "Evaluation"),
     "run.exporting": ("export",),
     "run.training": ("train",),
+    "settings.agent": ("OffPolicySettings",),
+    "settings.fields": ("setting",),
 }
 
 for _version in range(4):

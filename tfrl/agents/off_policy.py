@@ -34,6 +34,8 @@ _MOST_HOST_BATCHES = 64
 
 
 class OffPolicyAgent(Learner):
+    """The base of an algorithm that learns from replay, which writes `build` and `update`."""
+
     settings: OffPolicySettings
     extra_columns: ClassVar[tuple[str, ...]] = ()
     """Float32 numbers that `explore` stores with each action, in alphabetical order."""

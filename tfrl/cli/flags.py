@@ -46,8 +46,8 @@ def parse_flags(kinds: Sequence[type[Settings]], arguments: Sequence[str]) -> di
         raise UsageError(f"--{error}") from None
 
 
-def help_text(app: str, summary: str, kinds: Sequence[type[Settings]]) -> str:
-    lines = [summary, "", f"usage: python -m apps.{app} [flags]   (or: tfrl {app} [flags])"]
+def help_text(usage: str, summary: str, kinds: Sequence[type[Settings]]) -> str:
+    lines = [summary, "", f"usage: {usage}"]
     for kind in kinds:
         lines.append("")
         for field in dataclasses.fields(kind):

@@ -1,11 +1,13 @@
 """`tfrl NAME` and `python -m apps.NAME`: finds the app, and turns its errors into messages."""
 
+import contextlib
 import importlib
+import inspect
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tfrl
@@ -31,11 +33,10 @@ class App(NamedTuple):
     """Has `run(name, flags)`. It is imported late, so that help comes at once."""
 
 
+_RUN_SETTINGS = (EnvSettings, VectorSettings, RunSettings)
 APPS = {
     **{
-        name: App(
-            entry.summary, (EnvSettings, VectorSettings, RunSettings, entry.settings), "train"
-        )
+        name: App(entry.summary, (*_RUN_SETTINGS, entry.settings), "train")
         for name, entry in AGENTS.items()
     },
     "evaluate": App(
@@ -62,13 +63,34 @@ APPS = {
 
 def main(app: str | None = None, arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    with _as_an_app():
+        _dispatch([app, *arguments] if app else arguments)
+
+
+def run_app(agent_class: Any, arguments: Sequence[str] | None = None) -> None:
+    """Trains an algorithm of your own from the command line, as tfrl's apps train theirs."""
+    from tfrl.cli.train import train_from_flags
+
+    arguments = sys.argv[1:] if arguments is None else arguments
+    kinds = (*_RUN_SETTINGS, agent_class.settings_class)
+    with _as_an_app():
+        if HELP_FLAGS.intersection(arguments):
+            print(
+                help_text(f"python {sys.argv[0]} [flags]", inspect.getdoc(agent_class) or "", kinds)
+            )
+        else:
+            train_from_flags(kinds[-1], lambda: agent_class, parse_flags(kinds, arguments))
+
+
+@contextlib.contextmanager
+def _as_an_app() -> Iterator[None]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            _dispatch([app, *arguments] if app else arguments)
+            yield
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
@@ -90,7 +112,13 @@ def _dispatch(arguments: Sequence[str]) -> None:
         raise UsageError(f"Unknown app {arguments[0]!r}.{hint}")
     app = APPS[name]
     if HELP_FLAGS.intersection(arguments):
-        print(help_text(name, app.summary, app.settings))
+        print(
+            help_text(
+                f"python -m apps.{name} [flags]   (or: tfrl {name} [flags])",
+                app.summary,
+                app.settings,
+            )
+        )
         return
     given = parse_flags(app.settings, arguments[1:])
     importlib.import_module(f"tfrl.cli.{app.module}").run(name, given)

@@ -7,6 +7,7 @@ import itertools
 import math
 import re
 import shlex
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,13 @@ _SMALL_PASS = 1_000_000  # multiplications, for a batch through a network
 
 
 def run(app: str, given: dict[str, Any]) -> None:
-    kind = AGENTS[app].settings
+    train_from_flags(AGENTS[app].settings, AGENTS[app].agent_class, given)
+
+
+def train_from_flags(
+    kind: type[AgentSettings], agent_class: Callable[[], Any], given: dict[str, Any]
+) -> None:
+    """`agent_class` is called late, so that errors in the flags do not wait for TensorFlow."""
     values = _over_saved_settings(kind, given)
     env_settings = EnvSettings.picked_from(values)
     with contextlib.ExitStack() as cleanup:
@@ -43,6 +50,7 @@ def run(app: str, given: dict[str, Any]) -> None:
         agent_settings = kind.picked_from(values)
         values["run_dir"] = values.get("run_dir") or _default_run_dir(agent_settings, env_settings)
         vector, settings = VectorSettings.picked_from(values), RunSettings.picked_from(values)
+        settings.check_suits(agent_settings.distribute)
         make = functools.partial(build_env, env_settings)
         envs: EnvGroup
         if vector.vector == "async":
@@ -56,8 +64,8 @@ def run(app: str, given: dict[str, Any]) -> None:
 
         from tfrl.run.training import run_training
 
-        agent = AGENTS[app].agent_class()(task, **agent_settings.as_json())
-        print(f"Training {app} on {env_settings.env} in {settings.run_dir}", flush=True)
+        agent = agent_class()(task, **agent_settings.as_json())
+        print(f"Training {kind.app} on {env_settings.env} in {settings.run_dir}", flush=True)
         described = {**env_settings.as_json(), **vector.as_json()}
         try:
             result = run_training(agent, envs, spare, settings, described)

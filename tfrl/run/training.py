@@ -97,8 +97,7 @@ def run_training(
 
 
 def _check_workers_agree(agent: Agent, envs: EnvGroup, settings: RunSettings) -> None:
-    if agent.workers > 1 and settings.max_episodes:
-        raise UsageError("Workers' episodes differ in length, so use steps, not max_episodes.")
+    settings.check_suits(agent.settings.distribute)
     values = {**agent.settings.as_json(), "num_envs": envs.size, "steps": settings.steps}
     values |= {"checkpoint_every": settings.checkpoint_every, "run_dir": bool(settings.run_dir)}
     values |= {"resume": settings.resume, "init_from": bool(settings.init_from)}

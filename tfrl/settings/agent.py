@@ -134,6 +134,8 @@ class AgentSettings(Settings):
 
 @dataclass(frozen=True)
 class OffPolicySettings(AgentSettings):
+    """The flags of every agent that learns from replay. An algorithm adds its own."""
+
     batch_size: int = setting(256, "Rows in an update.", at_least=1, at_most=65_536)
     warmup_steps: int = setting(5_000, "Random steps before learning starts.", at_least=0)
     train_every: int | Literal["episode"] = setting(

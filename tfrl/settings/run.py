@@ -82,6 +82,10 @@ class RunSettings(Settings):
     export: bool = setting(True, "End the run by writing export/.", may_change=True)
     progress: bool = setting(True, "Show progress on standard error.", may_change=True)
 
+    def check_suits(self, distribute: str) -> None:
+        if distribute != "none" and self.max_episodes:
+            raise UsageError("Workers' episodes differ in length, so use steps, not max_episodes.")
+
     def check(self) -> None:
         if self.resume and self.run_dir is None:
             raise UsageError("resume needs run_dir, the run to go on with.")
