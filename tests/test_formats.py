@@ -8,8 +8,8 @@ Those in formats/1 were written by:
 
 with Pendulum-v1, CartPole-v1 for discrete actions, or mpe2.simple_spread_v4 for a team. An app got
 only the flags that it has, of those and of --rollout_steps=20 --epochs=1 --activation=relu
---updates_per_step=1 --atoms=3 --quantiles=3 --meta_steps=8 --model_steps=30 --codes=2 and
---code_size=1. Those with a teacher got --max_episode_steps=5, and --nodes=1 or
+--num_envs=1 --updates_per_step=1 --atoms=3 --quantiles=3 --meta_steps=8 --model_steps=30 --codes=2
+and --code_size=1. Those with a teacher got --max_episode_steps=5, and --nodes=1 or
 --expert=ddpg/export/policy.tflite. The buffer holds one truncated episode with the observations 0
 to 3, the rewards 1, 10 and 100, and the priorities 1, 2 and 4.
 """

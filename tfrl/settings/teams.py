@@ -9,7 +9,13 @@ from tfrl.settings.fields import inherited, setting
 from tfrl.settings.on_policy import PPOSettings
 from tfrl.settings.value_based import QRDQNSettings
 
-_MPE = {"gamma": 0.95, "eval_every": 50_000, "eval_episodes": 100, "checkpoint_every": 100_000}
+_MPE = {
+    "num_envs": 10,
+    "gamma": 0.95,
+    "eval_every": 50_000,
+    "eval_episodes": 100,
+    "checkpoint_every": 100_000,
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class MultiPPOSettings(PPOSettings):
         "mpe": {
             **_MPE,
             "steps": 1_000_000,
+            "rollout_steps": 200,
             "batch_size": 256,
             "learning_rate": 7e-4,
             "entropy_bonus": 0.01,
