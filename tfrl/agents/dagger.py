@@ -62,10 +62,10 @@ class DAgger(Imitator):
         if not (copies := list(step.stepped)):
             return 0
         labels = {"action": self.actions.from_env(self.label(obs))}
-        rows = (
+        seen, wanted, reached = (
             {name: x[copies] for name, x in each.items()} for each in (obs, labels, step.next_obs)
         )
-        self.experience.add(copies, *rows, ended=[copy in step.ended for copy in copies])  # type: ignore[misc]
+        self.experience.add(copies, seen, wanted, reached, [copy in step.ended for copy in copies])
         self.experience.episodes += len(step.ended)
         return len(step.ended) * self.settings.updates_per_call
 

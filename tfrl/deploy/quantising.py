@@ -69,7 +69,8 @@ def _output_layers(model: bytes) -> list[str]:
     from ai_edge_litert import schema_py_generated as schema
 
     parsed = schema.ModelT.InitFromPackedBuf(model)
-    graph, feeding, names = parsed.subgraphs[0], set(), []
+    graph, names = parsed.subgraphs[0], []
+    feeding: set[int] = set()
     for operation in reversed(graph.operators):
         code = parsed.operatorCodes[operation.opcodeIndex].builtinCode
         is_dense = code == schema.BuiltinOperator.FULLY_CONNECTED

@@ -66,7 +66,8 @@ class SeededEnv:
         Returns the observations that were acted on, the rewards but the last, and the last step.
         The observation must be one array.
         """
-        (leaf,), rewards, end = self._layout.leaves, [], time.monotonic() + _LONGEST_STRETCH
+        (leaf,), end = self._layout.leaves, time.monotonic() + _LONGEST_STRETCH
+        rewards: list[float] = []
         seen = np.empty((most + 1, 1, *leaf.shape), leaf.dtype)
         seen[0] = self._obs[leaf.name]
         row = seen[0]

@@ -91,7 +91,7 @@ def names_a_module(name: str | None) -> bool:
 
 def family_of_id(name: str) -> str | None:
     spec = gym.registry.get(registered_id(name))
-    return spec and family_of_spec(spec)
+    return family_of_spec(spec) if spec else None
 
 
 def bare_id(name: str | None) -> str:
