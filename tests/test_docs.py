@@ -84,4 +84,4 @@ def test_links_and_flags_exist(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
     flags = {name for app in APPS.values() for kind in app.settings for name in kind.names()}
     known = flags | {f"no{name}" for name in flags} | OTHER_PROGRAMS_FLAGS
-    assert set(re.findall(r"(?<![-\w])--([a-z_]+)", text)) <= known
+    assert set(re.findall(r"(?<![-\w])--([a-z][a-z0-9_]*)", text)) <= known

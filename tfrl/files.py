@@ -39,14 +39,13 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
-            _sync_folder(
-                path.parent
-            )  # or after a power cut, an older file may go and this not come
+            _sync_folder(path.parent)
         finally:
             partial.unlink(missing_ok=True)
 
 
 def _sync_folder(path: Path) -> None:
+    """Or after a power cut, an older file may be gone and its successor not there."""
     with contextlib.suppress(OSError):  # not every system can
         descriptor = os.open(path, os.O_RDONLY)
         try:

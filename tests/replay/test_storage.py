@@ -56,7 +56,8 @@ def test_memory_is_taken_as_rows_arrive_and_then_stays_level(steps, tmp_path):
     (tmp_path / "buffer").unlink()
     print(sizes)
     assert sizes["tenth"] < 0.2 * steps * FRAME_BYTES
-    assert steps * FRAME_BYTES < sizes["full"] < steps * 7600
+    # A difference, since what compiling and the allocator take depends on the machine.
+    assert FRAME_BYTES < (sizes["full"] - sizes["tenth"]) / (0.9 * steps) < 7600
     assert sizes["later"] < 1.01 * sizes["full"]
     assert max(sizes["save"], sizes["load"]) < 1.2 * sizes["full"]
 
