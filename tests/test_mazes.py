@@ -64,7 +64,7 @@ def test_the_picture_shows_whether_the_key_is_held():
     [
         (MAP, "utf-8"),
         ("\r\n" + MAP.lower().replace("\n", " \t\r\n") + "\r\n", "utf-8-sig"),
-        ("D..#K\nA....", "utf-8"),
+        ("  D..#K\n  A....", "utf-8"),
     ],
 )
 def test_a_map_as_people_save_it(text, encoding, tmp_path):
@@ -79,6 +79,7 @@ def test_a_map_as_people_save_it(text, encoding, tmp_path):
         (MAP.replace("A.", "AK"), "line 3: a second key, after line 2"),
         (MAP.replace("D", "."), r"lines 1 to 4: there is no door \(D\)"),
         (MAP.replace("A....", "A..#."), "line 2: the agent cannot reach the key"),
+        ("A## \n K.D", "line 2: ' ' is none of"),
         ("AKD" + "." * 82, "line 1: a map has at most 84"),
         ("\n", "must have 1 to 84 rows"),
     ],

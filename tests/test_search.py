@@ -95,6 +95,16 @@ def test_puct_visit_counts(simulations, visits):
     assert len(simulated) == np.count_nonzero(visits)
 
 
+def test_puct_follows_the_roots_own_prior_and_scales_it_with_the_returns():
+    # The first action gives 0 and the second 10. The first leads while 0.9 / (1 + v) > 0.1, so the
+    # second is tried at simulation 10. Then the prior weighs 10, and at simulation n the first
+    # scores 10 * 0.9 * sqrt(n) / 10, against 10 + 10 * 0.1 * sqrt(n) / (n - 9): 10.06 to 10.10
+    # at 125, and 10.102 to 10.096 at 126.
+    for simulations, visits in ((125, [9, 116]), (126, [10, 116])):
+        tree, _ = paths_tree(lambda path: Guess([0.0, 1.0]), lambda path: 10.0 * path[0], bool)
+        assert puct(tree, simulations, 1.0, 1.0, [0.9, 0.1]) == [v / simulations for v in visits]
+
+
 def test_puct_backs_up_discounted_returns():
     tree, _ = paths_tree(lambda path: Guess([1.0], value=8.0 * len(path)), lambda path: 1.0)
     puct(tree, 2, 0.5, 1.0, [1.0])

@@ -11,6 +11,10 @@ from tests.support import rows, tiny, train
 from tests.toys import UNIT, Counter, Match, Spaces
 from tfrl.cli.main import main
 from tfrl.envs.snapshots import Snapshots
+from tfrl.envs.vector import as_group
+from tfrl.errors import TfrlWarning
+from tfrl.run.planning import PlannerCollector
+from tfrl.seeding import derive_seed
 
 SMALL = {"convolutions": "2:8:8", "compile": "graph"}
 
@@ -51,11 +55,40 @@ def test_an_expert_whose_spaces_differ_is_refused(expert, tmp_path, capsys):
                 train(tiny(env, tfrl.DAgger, expert=given), env, 5, tmp_path / "run")
     for action in (2, 0.5, [0, 1], None):
         with pytest.raises(tfrl.UsageError, match="not an action of Discrete"):
-            train(tiny(discrete, tfrl.DAgger, expert=lambda obs, a=action: a), discrete, 5)
+            agent = tiny(discrete, tfrl.DAgger, expert=lambda obs, a=action: a)
+            train(agent, discrete, 5, tmp_path / "run")
+    narrow = Spaces(spaces.Box(-9, 9, (3,)), spaces.Box(5, 6, (1,)))  # the expert's is within ±2
+    with (
+        pytest.warns(TfrlWarning, match="no policy.json"),
+        pytest.raises(tfrl.UsageError, match="not an action of Box"),
+    ):
+        train(tiny(narrow, tfrl.DAgger, expert=alone), narrow, 5, tmp_path / "run")
     with pytest.raises(SystemExit):
         main("dagger", ["--env=CartPole-v1", f"--run_dir={tmp_path}/run"])
     assert "needs an expert" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_loaded_learner_opens_only_the_expert_that_it_is_given(expert, tmp_path):
+    env = gym.make("Pendulum-v1")
+    train(tiny(env, tfrl.DAgger, expert=expert[1]), env, 3, tmp_path)
+    with pytest.raises(tfrl.UsageError, match="needs an expert"):
+        train(tfrl.load(tmp_path), env, 3)
+    train(agent := tfrl.load(tmp_path, expert=lambda obs: 1.0), env, 3)
+    assert set(labelled(agent)[1]["action"].numpy().ravel()) == {0.5}
+
+
+def test_an_expert_may_use_its_array_again():
+    envs, kept = [Match() for _ in range(3)], np.zeros(1, np.float32)
+    agent = tiny(envs, tfrl.DAgger, expert=lambda obs: np.positive(obs[:1], out=kept))
+    train(agent, envs, 6)
+    obs, labels = labelled(agent)
+    wanted = agent.actions.from_env(obs["observation"].numpy()[:, :1].clip(*bounds(envs[0])))
+    np.testing.assert_allclose(labels["action"], wanted, atol=1e-6)
+
+
+def bounds(env):
+    return env.action_space.low, env.action_space.high
 
 
 def test_the_learner_acts_after_two_random_episodes_and_learns_after_each():
@@ -84,7 +117,7 @@ def test_the_learner_acts_after_two_random_episodes_and_learns_after_each():
         "PongNoFrameskip-v4",
     ],
 )
-def test_planning_leaves_the_environment_as_it_was(env_id):
+def test_a_snapshot_undoes_any_steps(env_id):
     env, untouched = (tfrl.make_env(env_id, max_episode_steps=30, frame_stack=2) for _ in "ab")
     snapshots, generator = Snapshots(env), np.random.default_rng(0)
     env.reset(seed=1), untouched.reset(seed=1)
@@ -100,6 +133,38 @@ def test_planning_leaves_the_environment_as_it_was(env_id):
         assert ours[1:4] == theirs[1:4]
         if any(ours[2:4]):
             break
+
+
+@pytest.mark.parametrize("kind", [tfrl.PiIW, tfrl.AlphaZero])
+def test_planning_leaves_the_real_environment_as_it_was(kind):
+    env, twin = gym.make("CartPole-v1"), gym.make("CartPole-v1")
+    agent, envs = tiny(env, kind, nodes=9, batch_size=99), as_group(env)
+    agent.start(envs, 999)
+    collector = PlannerCollector(agent, envs)
+    collector.start()
+    twin.reset(seed=derive_seed(collector.seed, 0))
+    for _ in range(6):
+        np.testing.assert_array_equal(env.unwrapped.state, twin.unwrapped.state)
+        assert not collector.collect(999)
+        twin.step(collector.actions[-1])
+    assert collector.step > 6
+
+
+def test_a_wrapper_can_restore_what_is_inside_it():
+    class Saving(gym.RewardWrapper):
+        def reward(self, reward):
+            return np.array([reward])
+
+        def clone_state(self):
+            return self.unwrapped.s
+
+        def restore_state(self, state):
+            self.unwrapped.s = state
+
+    env, episodes = Saving(gym.make("FrozenLake-v1", desc=["SFG"], is_slippery=False)), []
+    agent = tiny(env, tfrl.PiIW, nodes=50, hidden=(64,))
+    train(agent, env, 999, max_episodes=1, callbacks=episodes.append)
+    assert (episodes[0].episode_return, episodes[0].length) == (1, 2)
 
 
 class Restorable(Counter):
@@ -126,11 +191,19 @@ def test_steps_are_the_simulators_and_an_episode_gives_its_discounted_returns(en
     agent = tiny(env, tfrl.AlphaZero, actor=value_of_one, gamma=0.5, nodes=20)
     train(agent, env, 999, max_episodes=1, callbacks=episodes.append)
     assert [(each.episode_return, each.length) for each in episodes] == [(111, 3)]
-    assert episodes[0].step == agent.steps == env.steps - 4 * 3  # less the check at the start
+    assert episodes[0].step == agent.steps == env.steps - 16 * 2 * 3  # less the check at the start
     assert agent.steps <= 2 + 4 + 8
     obs, labels = labelled(agent)
     assert set(labels["return"][obs["observation"][:, 0] == 0].numpy().round(4)) == {first_return}
     np.testing.assert_allclose(labels["policy"].numpy().sum(1), 1, 1e-6)
+
+
+def test_a_planner_learns_from_clipped_rewards_and_logs_the_whole_ones():
+    env, episodes = Restorable(3, "terminated", discrete=True), []
+    agent = tiny(env, tfrl.AlphaZero, gamma=0.5, clip_rewards=True)
+    train(agent, env, 999, max_episodes=1, callbacks=episodes.append)
+    assert episodes[0].episode_return == 111
+    assert set(labelled(agent)[1]["return"].numpy()) == {1, 1.5, 1.75}
 
 
 def test_what_a_planner_cannot_restore_is_refused_at_the_start(tmp_path):
@@ -139,12 +212,14 @@ def test_what_a_planner_cannot_restore_is_refused_at_the_start(tmp_path):
             pass
 
     for env, cause in (
-        (Counter(discrete=True), "the environment Counter. Give it the methods clone_state"),
+        (Counter(discrete=True), "the environment Counter. Give it, or a wrapper .* clone_state"),
         (tfrl.make_env("ALE/Pong-v5"), "sticky actions"),
         (gym.make("LunarLander-v3"), "the environment LunarLander"),
         (gym.wrappers.RecordEpisodeStatistics(Match(True)), "the wrapper RecordEpisodeStatistics"),
         (gym.wrappers.NormalizeObservation(Match(True)), "the same actions led to other steps"),
         (Forgetful(99, discrete=True), "the same actions led to other steps"),
+        (gym.wrappers.StickyAction(gym.make("CartPole-v1"), 0.25), "led to other steps"),
+        (gym.make("CartPole-v1", render_mode="human"), "evaluate --render"),
         ([Match(True), Match(True)], "num_envs=1"),
     ):
         with pytest.raises(tfrl.UsageError, match=cause):

@@ -153,6 +153,9 @@ class Agent(Stateful, abc.ABC):
     def meet_expert(self, open_expert: Callable[[Any], Act]) -> None:
         """Is given a way to open a teacher, before it trains."""
 
+    def rehearse(self, obs: Leaves) -> None:
+        """Is shown a run's first observations, while a fault still leaves nothing written."""
+
     def borrowed(self) -> dict[str, str]:
         """The saved attributes that a new run takes from other runs, and where those are."""
         return {}

@@ -41,6 +41,9 @@ class DAgger(Imitator):
     def meet_expert(self, open_expert: Callable[[Any], Act]) -> None:
         self.label = open_expert(self._expert)
 
+    def rehearse(self, obs: Leaves) -> None:
+        self.label(obs)
+
     def build(self) -> tuple[keras.Model, Head]:
         default = functools.partial(observation_network, settings=self.settings)
         self.actor = self.network("actor", default, self.actions.size)

@@ -1,5 +1,6 @@
 """The maps of the key-door tasks: those that ship, and a user's own from a text file."""
 
+import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ CORRIDOR = Map(np.zeros((1, 8), bool), (0, 1), (0, 7), (0, 0))
 
 
 def key_door_map(version: int) -> Map:
+    if version not in range(len(_INNER_WALLS) + 1):
+        raise UsageError(f"A maze's version is 0 to {len(_INNER_WALLS)}, not {version!r}.")
     walls = np.pad(np.zeros((8, 8), bool), 1, constant_values=True)
     for wall in _INNER_WALLS[:version]:
         walls[wall] = True
@@ -38,7 +41,7 @@ def read_map(path: PathLike) -> Map:
             text = file.read(_LARGEST_FILE + 1)
     except (OSError, TypeError, UnicodeError) as error:
         raise UsageError(f"Cannot read the map {path} as UTF-8 text: {error}") from None
-    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
+    lines = list(enumerate(map(str.rstrip, textwrap.dedent(text).split("\n")), 1))
     filled = [number for number, line in lines if line]
     if not filled or len(text) > _LARGEST_FILE:
         raise UsageError(f"The map {path} must have 1 to {LARGEST_SIDE} rows and columns.")

@@ -15,8 +15,8 @@ from tfrl.spaces.observations import ObservationLayout
 
 Adapter = tuple[Callable[[], Any], Callable[[Any], None]]
 
-_WAY_OUT = "Give it the methods clone_state() and restore_state(state), or use another app."
-_TRIAL_STEPS = 12
+_WAY_OUT = "Give it, or a wrapper around it, the methods clone_state() and restore_state(state)."
+_TRIALS, _TRIAL_STEPS = 16, 12
 # A step gives these attributes new values, and never changes the old ones in place.
 _ATTRIBUTES: dict[type, tuple[str, ...]] = {
     gym.wrappers.TimeLimit: ("_elapsed_steps",),
@@ -31,10 +31,20 @@ _MAPPINGS = (gym.ObservationWrapper, gym.RewardWrapper, gym.ActionWrapper)
 
 class Snapshots:
     def __init__(self, env: gym.Env) -> None:
+        if env.render_mode == "human":
+            raise UsageError(
+                "A planner would show every branch that it tries, so it cannot render. Watch its "
+                "network with evaluate --render."
+            )
         self._env, layers = env, [env]
         while isinstance(layers[-1], gym.Wrapper):
             layers.append(layers[-1].env)
-        self._adapters = [adapter for layer in layers if (adapter := _adapter(layer))]
+        self._adapters: list[Adapter] = []
+        is_covered = False  # by a wrapper with the two methods, which may save what is inside it
+        for layer in layers:
+            if adapter := _adapter(layer, is_covered):
+                self._adapters.append(adapter)
+            is_covered |= _has_methods(layer)
 
     def take(self) -> list[Any]:
         return [take() for take, _ in self._adapters]
@@ -47,20 +57,20 @@ class Snapshots:
         """Refuses an environment that does not repeat itself from a snapshot. It must be reset."""
         start, layout = self.take(), ObservationLayout(self._env.observation_space)
         space: Any = self._env.action_space
-        actions = space.start + np.random.default_rng(0).integers(space.n, size=_TRIAL_STEPS)
+        plans = np.random.default_rng(0).integers(space.n, size=(_TRIALS, _TRIAL_STEPS))
 
-        def trial() -> list[Any]:
+        def trial(actions: list[int]) -> list[Any]:
             seen = []
-            for action in actions.tolist():
+            for action in actions:
                 obs, reward, terminated, truncated, _ = self._env.step(action)
                 pixels = [array.tobytes() for array in layout.split(obs).values()]
-                seen.append((pixels, float(reward), terminated, truncated))
+                seen.append((pixels, np.float64(reward).tobytes(), terminated, truncated))
                 if terminated or truncated:
                     break
             self.restore(start)
             return seen
 
-        if trial() != trial() or trial() != trial():
+        if any(trial(actions) != trial(actions) for actions in (space.start + plans).tolist()):
             raise UsageError(
                 "A planner cannot restore this environment: from one saved state, the same "
                 "actions led to other steps. clone_state must copy all that a step reads or "
@@ -68,7 +78,11 @@ class Snapshots:
             )
 
 
-def _adapter(layer: Any) -> Adapter | None:
+def _has_methods(layer: Any) -> bool:
+    return hasattr(layer, "clone_state") and hasattr(layer, "restore_state")
+
+
+def _adapter(layer: Any, is_covered: bool) -> Adapter | None:
     family = None if isinstance(layer, gym.Wrapper) else family_of(layer)
     if family == "atari":
         if layer.ale.getFloat("repeat_action_probability"):
@@ -77,13 +91,13 @@ def _adapter(layer: Any) -> Adapter | None:
                 'leaves out the last action. Use the env_kwargs {"repeat_action_probability": 0}.'
             )
         return functools.partial(layer.clone_state, include_rng=True), layer.restore_state
-    if hasattr(layer, "clone_state") and hasattr(layer, "restore_state"):
+    if _has_methods(layer):
         return layer.clone_state, layer.restore_state
     if family == "classic":
         return _attributes(layer, _CLASSIC_ATTRIBUTES)
     if type(layer) in _ATTRIBUTES:
         return _attributes(layer, names) if (names := _ATTRIBUTES[type(layer)]) else None
-    if isinstance(layer, _MAPPINGS):  # `check` finds out those that keep a state
+    if is_covered or isinstance(layer, _MAPPINGS):  # `check` finds out those that keep a state
         return None
     kind = "wrapper" if isinstance(layer, gym.Wrapper) else "environment"
     raise UsageError(

@@ -104,15 +104,15 @@ def load(
     """The agent of a run, without its replay buffer. Nothing that the run names is imported.
 
     A run with the user's own networks or optimizers needs the same `factories` again, and one of
-    the user's own algorithm needs its `agent_class`.
+    the user's own algorithm needs its `agent_class`. DAgger trains on only if given an `expert`.
     """
 
     def rebuild(tree: Tree) -> Agent:
         kind = agent_class or _shipped_class(tree)
-        check_factories(tree["factories"], factories)
-        agent = kind(
-            Task.from_json(tree["task"]), **{**tree["settings"], "distribute": "none"}, **factories
-        )
+        check_factories(tree["factories"], {**factories, "expert": None})
+        settings = {**tree["settings"], "distribute": "none"}
+        settings.pop("expert", None)  # it may be a SavedModel, which is a program
+        agent = kind(Task.from_json(tree["task"]), **settings, **factories)
         return restore(agent, tree["agent"], "agent")
 
     directory = RunDirectory(run_dir)

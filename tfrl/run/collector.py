@@ -100,6 +100,7 @@ class VectorCollector(Collector):
         seed = derive_seed(self._agent.seed, "envs", self._agent.steps)
         self._obs = self._envs.start(seed)
         check_observations(self._obs, self.step)
+        self._agent.rehearse(self._obs)
         self.begin(list(range(self._envs.size)))
 
     def resume(self, how: str) -> None:

@@ -1,5 +1,7 @@
 """Makes a function that labels observations, of whatever the user gives as an expert."""
 
+import contextlib
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -7,11 +9,11 @@ from gymnasium import spaces
 
 from tfrl.agents.base import Agent
 from tfrl.deploy.exported import open_export
-from tfrl.errors import UsageError
+from tfrl.errors import UsageError, warn
 from tfrl.files import as_path
 from tfrl.run.checkpoints import load
 from tfrl.run.directory import RunDirectory
-from tfrl.spaces.observations import Act, ObservationLayout, batch_size
+from tfrl.spaces.observations import Act, Leaves, ObservationLayout, batch_size
 from tfrl.spaces.task import Task
 
 
@@ -24,10 +26,14 @@ def open_expert(task: Task, expert: Any) -> Act:
         act = _opened(task, layout, expert)
     except UsageError as error:
         raise UsageError(f"The expert does not suit this environment. {error}") from error
-    return lambda obs: _checked(act(obs), batch_size(obs), task.action_space)
+    # A function may overshoot the bounds. An export that does was made for others.
+    space, may_overshoot = task.action_space, not isinstance(expert, str)
+    return lambda obs: np.stack([_checked(each, space, may_overshoot) for each in act(obs)])
 
 
-def _opened(task: Task, layout: ObservationLayout, expert: Any) -> Act:
+def _opened(
+    task: Task, layout: ObservationLayout, expert: Any
+) -> Callable[[Leaves], Iterable[Any]]:
     if isinstance(expert, str) and RunDirectory(expert).config.is_file():
         expert = load(expert)
     if isinstance(expert, Agent):
@@ -37,19 +43,24 @@ def _opened(task: Task, layout: ObservationLayout, expert: Any) -> Act:
     if isinstance(expert, str):
         policy, described = open_export(as_path(expert))
         policy.check_fits_task(task, described)
+        if not described:
+            warn(
+                f"{expert} has no policy.json beside it, so its action space is known only by its "
+                f"shape and type. Make sure that it is {task.action_space}."
+            )
         return policy.act
     function = getattr(expert, "act", expert)
-    return lambda obs: [function(layout.joined(obs, row)) for row in range(batch_size(obs))]  # type: ignore[return-value]
+    # A generator, so that each action is copied before the function can use its array again.
+    return lambda obs: (function(layout.joined(obs, row)) for row in range(batch_size(obs)))
 
 
-def _checked(actions: Any, rows: int, space: spaces.Space[Any]) -> np.ndarray:
-    try:
-        batch = np.array(actions, float).reshape(rows, *(space.shape or ()))
-        if isinstance(space, spaces.Box):  # as the environment's own bounds would
-            if np.isfinite(batch).all():
-                return batch.clip(space.low, space.high)
-        elif (batch % 1 == 0).all() and all(map(space.contains, batch.astype(space.dtype))):
-            return batch.astype(np.int64)
-    except (TypeError, ValueError):
-        pass
-    raise UsageError(f"The expert gave {actions[0]!r}, which is not an action of {space}.")
+def _checked(given: Any, space: spaces.Space[Any], may_overshoot: bool) -> np.ndarray:
+    with contextlib.suppress(TypeError, ValueError):
+        action = np.array(given, float).reshape(space.shape or ())
+        if isinstance(space, spaces.Box):
+            clipped = action.clip(space.low, space.high)
+            if np.isfinite(action).all() and (may_overshoot or np.allclose(action, clipped)):
+                return clipped
+        elif (action % 1 == 0).all() and space.contains(action.astype(space.dtype)):
+            return action.astype(np.int64)
+    raise UsageError(f"The expert gave {given!r}, which is not an action of {space}.")

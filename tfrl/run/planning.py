@@ -111,7 +111,7 @@ class PlannerCollector(Collector):
             self._env.step, self._env_actions[action]
         )
         check_observations(leaves := self._planner.layout.split(obs), self.step)
-        check_reward(score := float(reward), self.step)
+        check_reward(score := float(np.asarray(reward).item()), self.step)
         lives_left = info.get("lives", 0)
         return Transition(
             (self._snapshots.take(), lives_left),

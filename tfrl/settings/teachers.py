@@ -43,6 +43,7 @@ class DAggerSettings(ImitationSettings):
     family_presets: ClassVar[Presets] = {
         "classic": {"normalize_obs": True},
         "mujoco": {"normalize_obs": True, "updates_per_call": 1_000, "batch_size": 128},
+        "maze": {"replay_capacity": 100_000},
         "atari": {"replay_capacity": 100_000, "updates_per_call": 200, "hidden": (512,)},
     }
 
