@@ -12,6 +12,7 @@ from tests.toys import Match
 from tfrl.bench.arithmetic import operations_in_update
 from tfrl.bench.replay_peers import NumpyBuffer, cpprb_draw
 from tfrl.bench.workloads import GAMMA, WORKLOADS, steps_for
+from tfrl.settings.tools import FILES
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -69,6 +70,12 @@ def test_bench_train(tmp_path):
     assert second["steps_per_second"] == sorted(second["rounds"])[1]
     assert all(first[x] > 0 for x in ("seconds_to_first_step", "peak_bytes", "share_of_peak"))
     assert second["ratio"] == first["steps_per_second"] / second["steps_per_second"]
+
+
+@pytest.mark.slow
+def test_bench_policy(tmp_path):
+    printed = run(command("bench_policy", "--hidden=8", "--rounds=1", "--calls=2"), tmp_path).stdout
+    assert set(json.loads(printed.splitlines()[-1])["microseconds"]) >= set(FILES.values())
 
 
 def test_the_operations_of_an_update():

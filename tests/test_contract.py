@@ -286,8 +286,10 @@ def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
 def test_seeds_decide_everything_and_agents_leave_each_other_alone(app, trained):
     first = trained(app)[0]
     before = whole_state(first)
-    other = build(app, seed=1, compile="eager", train_every=30, updates_per_call=1, epochs=1)
-    train(other, toy(app), 30)
+    quick = {"compile": "eager", "train_every": 30, "updates_per_call": 1, "epochs": 1}
+    other, twin = (build(app, seed=1, **quick) for _ in "ab")
+    train(other, toy(app), 30), train(twin, toy(app), 30)
+    assert differences(whole_state(other), whole_state(twin)) == []
     seen = min(learner(other).sample.kept, 30)
     assert differences(before, whole_state(first)) == []
     other, first = learner(other), learner(first)

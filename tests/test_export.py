@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import keras
@@ -15,6 +16,7 @@ from tests.support import TINY_FLAGS, tiny, train
 from tests.toys import UNIT, Spaces
 from tfrl.cli.main import main
 from tfrl.deploy.exported import ExportedPolicy
+from tfrl.files import swap_in
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,37 @@ def test_an_export_that_differs_is_not_kept(exported, fault, difference, monkeyp
     with pytest.raises(tfrl.ExportError, match=f"differs from the agent by {difference}"):
         tfrl.export(agent, folder)
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize("moves", range(6))
+def test_a_swap_that_is_cut_short_puts_everything_back(moves, tmp_path, monkeypatch):
+    paths, folder, draft = (
+        [Path("model/"), Path("lite"), Path("json")],
+        tmp_path / "a",
+        tmp_path / "b",
+    )
+    for side in (folder, draft):
+        (side / "model").mkdir(parents=True)
+        for name in ("model/weights", "lite", "json"):
+            (side / name).write_text(side.name)
+    before, left, replace = contents(folder), iter(range(moves, -1, -1)), Path.replace
+
+    def interrupted(source, target):
+        replace(source, target)
+        if not next(left):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        swap_in(paths, draft, folder)
+    assert contents(folder) == before
+
+
+def test_a_policy_json_of_another_program_is_left_alone(exported, tmp_path):
+    (tmp_path / "policy.json").write_text("{}")
+    with pytest.raises(tfrl.StorageError, match="not written by tfrl"):
+        tfrl.export(exported[0], tmp_path, "saved_model")
+    assert contents(tmp_path) == {tmp_path / "policy.json": b"{}"}
 
 
 def test_exporting_one_format_leaves_the_rest(exported):
@@ -153,6 +186,24 @@ def test_less_precision_keeps_a_small_sensor_and_the_bounds(precision, normalize
     found = act({"observation": np.float32([[5e-4, 1000], [-5e-4, 1000], [0, 1000.5]])})
     assert found.dtype == np.float32
     assert found[:, 0] == pytest.approx(0.3 * np.tanh([0.5, -0.5, 0.5]), abs=0.005)
+
+
+@pytest.mark.parametrize("camera", [True, False])
+def test_int8_keeps_a_small_sensor_beside_an_image_or_with_no_bias(camera, tmp_path):
+    parts = {"sensors": spaces.Box(np.float32([-1e-3, -1e3]), np.float32([1e-3, 1e3]))}
+    env = Spaces(
+        spaces.Dict(parts | ({"a": spaces.Box(0, 255, (8, 8, 1), np.uint8)} if camera else {}))
+    )
+    train(agent := tiny(env, hidden=(4,), warmup_steps=999), env, 300)
+    *convolution, first, _, _, _ = agent.actor.get_weights()
+    first[:] = 0
+    first[-2:] = [[400, 0, -400, 0], [0, 4e-4, 0, -4e-4]]
+    last = np.array([[1], [1], [-1], [-1]])
+    agent.actor.set_weights([*convolution, first, np.zeros(4), last, np.zeros(1)])
+    tfrl.export(agent, tmp_path, "tflite", "int8")
+    obs = {**agent.layout.zeros(3), "sensors": np.float32([[9e-4, 0], [-9e-4, 0], [0, 900]])}
+    found = ExportedPolicy(tmp_path / "policy.int8.tflite").act(obs)
+    assert found[:, 0] == pytest.approx(np.tanh([0.36, -0.36, 0.36]), abs=0.01)
 
 
 def test_the_smaller_files_and_their_returns(tmp_path, capsys):

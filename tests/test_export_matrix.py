@@ -12,7 +12,9 @@ import tfrl
 from tests.support import ROOT, pairs_then_all, run, tiny
 from tests.toy_team import Together
 from tests.toys import Spaces
+from tfrl.deploy.exported import ExportedPolicy
 from tfrl.settings.catalog import AGENTS
+from tfrl.settings.tools import FILES
 
 PARTS = spaces.Tuple([spaces.MultiDiscrete([[2, 3], [4, 2]], np.int32), spaces.MultiBinary(3)])
 OBSERVATIONS = {
@@ -26,7 +28,7 @@ OBSERVATIONS = {
             ("a", spaces.Box(-1, 1, (2,))),
             ("3d", spaces.Dict(kind=spaces.Discrete(3, start=-1), parts=PARTS)),
             ("camera", spaces.Box(0, 255, (3, 10, 9), np.uint8)),
-            ("scalar", spaces.Box(-3, 3, (), np.int32)),
+            ("self", spaces.Box(-3, 3, (), np.int32)),
         ]
     ),
     "scalar": spaces.Box(-1, 1, (), np.float64),
@@ -36,7 +38,7 @@ OBSERVATIONS = {
 ACTIONS = {
     "box": spaces.Box(np.float32([[0, -100]]), np.float32([[1, 300]])),
     "discrete": spaces.Discrete(3, start=-1),
-    "multi_discrete": spaces.MultiDiscrete([[2, 3]], start=[[1, -1]]),
+    "multi_discrete": spaces.MultiDiscrete([[2, 3]], np.int32, start=[[1, -1]]),
     "binary": spaces.MultiBinary(2),
 }
 OPTIONS = {
@@ -64,8 +66,15 @@ def exported(case, folder):
     observations = [space.sample() for _ in range(20)]
     for each in observations:
         player.encoder.learn_from(player.layout.split_one_or_batch(each)[0])
+    if hasattr(player, "distribution"):  # it starts with outputs too near 0 to tell from lost ones
+        last = player.actor.layers[-1].kernel
+        last.assign(50 * last)
     formats = "saved_model,tflite" + ",onnx" * (case["precision"] == "float32")
     tfrl.export(agent, folder, formats, case["precision"], env=env, episodes=20)
+    action = ExportedPolicy(folder / name / FILES["tflite", case["precision"]]).act(
+        player.layout.zeros(1)
+    )[0]
+    assert ACTIONS[case["action"]].contains(action)
     return str(folder / name), observations, [player.act(each) for each in observations]
 
 

@@ -128,13 +128,13 @@ def test_an_environment_that_raises_leaves_a_checkpoint(kind, copies, kept, tmp_
     def session(at):
         envs = [Faulty("raise", at, discrete=kind is tfrl.PiIW) for _ in range(copies)]
         agent = tiny(envs, kind, compile="eager", **({"warmup_steps": 99} if kept == 44 else {}))
-        train(agent, envs, 100, tmp_path, resume=True)
+        train(agent, envs, 600 if kept is None else 100, tmp_path, resume=True)
         return agent
 
     with pytest.raises(OSError, match="the cable came out"):
-        session(at=45 if kept else 90)
+        session(at=45 if kept else 500)
     saved, episodes = tfrl.load(tmp_path).steps, rows(tmp_path / "progress.csv")
-    assert saved == kept if kept else 30 < saved < 90
+    assert saved == kept if kept else 100 < saved < 500
     with pytest.warns(TfrlWarning, match="A new one begins"):
         assert session(at=0).steps >= 100
     assert rows(tmp_path / "progress.csv")[: len(episodes)] == episodes
@@ -161,6 +161,78 @@ def test_a_disk_that_fills_during_a_save_leaves_the_last_checkpoint_whole(tmp_pa
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(before.parent.iterdir()) == [before]
     assert before.read_bytes() == content
+
+
+def idle_run(folder, steps, **settings):
+    train(tiny(Match(), warmup_steps=999), Match(), steps, folder, resume=True, **settings)
+
+
+def test_a_disk_that_is_full_for_the_logs_or_the_export_says_so(tmp_path):
+    idle_run(tmp_path, 10)
+    agent, limits = tiny(Match()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, ((tmp_path / "config.json").stat().st_size + 9, limits[1])
+    )
+    try:
+        with pytest.raises(tfrl.StorageError, match=r"tfevents.*File too large.*10\.zip, is whole"):
+            idle_run(tmp_path, 99, checkpoint_every=0, eval_episodes=1, eval_every=1)
+        with pytest.raises(tfrl.StorageError, match=r"Cannot write .*export: File too large"):
+            tfrl.export(agent, tmp_path / "export")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_run_that_has_lost_its_checkpoints_keeps_its_results(tmp_path):
+    idle_run(tmp_path, 30)
+    last_checkpoint(tmp_path).unlink()
+    with pytest.raises(tfrl.UsageError, match="has lost its checkpoints"):
+        idle_run(tmp_path, 30)
+
+
+def test_other_files_among_the_checkpoints_stay(tmp_path):
+    idle_run(tmp_path, 10)
+    (folder := tmp_path / "checkpoints" / "step-000000000010").mkdir()
+    (copy := folder.with_name("step-000000000010 copy.zip")).touch()
+    idle_run(tmp_path, 40, checkpoint_every=10)
+    assert folder.exists() and copy.exists()
+
+
+@pytest.mark.parametrize(
+    ("damage", "loses"),
+    [
+        (lambda text: text + b"\xff" + bytes(140_000), False),
+        (lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"), False),
+        (lambda text: text[:-12], True),
+        (lambda text: text.replace(b",", b";"), True),
+    ],
+)
+def test_a_damaged_table_does_not_stop_a_run(damage, loses, tmp_path, recwarn):
+    idle_run(tmp_path, 30)
+    table = tmp_path / "progress.csv"
+    before = rows(table)
+    table.write_bytes(damaged := damage(table.read_bytes()))
+    idle_run(tmp_path, 60)
+    assert (rows(table)[: len(before)] == before) != loses
+    assert [x.read_bytes() for x in tmp_path.glob("progress.damaged*")] == [damaged] * loses
+    assert any("has lost" in str(each.message) for each in recwarn) == loses
+
+
+def test_another_version_of_a_package_gets_a_warning(tmp_path):
+    idle_run(tmp_path, 10)
+    config = tmp_path / "config.json"
+    config.write_text(config.read_text().replace(np.__version__, "1.0"))
+    with pytest.warns(TfrlWarning, match=r"had numpy 1\.0"):
+        idle_run(tmp_path, 20)
+
+
+@pytest.mark.parametrize("kind", [tfrl.PPO, tfrl.PiIW])
+@pytest.mark.parametrize(
+    ("reward", "cause"), [(None, "one number"), ([1, 2], "one number"), (np.nan, "not finite")]
+)
+def test_a_reward_that_is_no_number(kind, reward, cause):
+    env = gym.wrappers.TransformReward(Match(True), lambda _: reward)
+    with pytest.raises(tfrl.Error, match=f"reward .*{cause}"):
+        train(tiny(env, kind, compile="eager"), env, 9)
 
 
 def test_without_the_replay_a_checkpoint_is_small_and_the_buffer_fills_again(tmp_path):

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -39,12 +39,36 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
-            _sync_folder(path.parent)
+            _sync(path.parent)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def _sync_folder(path: Path) -> None:
+def swap_in(paths: Sequence[Path], draft: Path, folder: Path) -> None:
+    """Moves these files and folders from `draft` into `folder`: all of them, or else none.
+
+    The last is the first to go and the last to come, so even after a kill it vouches for the rest.
+    """
+    for path in draft.rglob("*"):
+        _sync(path)
+    old = [(folder / path, draft / f".old-{number}") for number, path in enumerate(paths)]
+    moves = [move for move in reversed(old) if move[0].exists()]
+    moves += [(draft / path, folder / path) for path in paths]
+    begun = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(exist_ok=True)
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not source.exists():
+                target.rename(source)
+        raise
+    _sync(folder)
+
+
+def _sync(path: Path) -> None:
     """Or after a power cut, an older file may be gone and its successor not there."""
     with contextlib.suppress(OSError):  # not every system can
         descriptor = os.open(path, os.O_RDONLY)

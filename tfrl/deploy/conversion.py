@@ -20,6 +20,12 @@ from tfrl.spaces.observations import Leaves
 
 _ONNX_OPSET = 17
 _LONGEST_REASON = 400
+# No space, a file that is too large, and no permission.
+_DISK_ERRORS = (
+    tf.errors.ResourceExhaustedError,
+    tf.errors.OutOfRangeError,
+    tf.errors.PermissionDeniedError,
+)
 
 
 def convert(
@@ -51,8 +57,10 @@ def convert(
                     if format == "tflite":
                         path.write_bytes(quantised(_lite(saved_model), precision, obs))
             opened.append(ExportedPolicy(path))
-        except (OSError, tf.errors.ResourceExhaustedError):
+        except OSError:
             raise
+        except _DISK_ERRORS as error:
+            raise OSError(error.message.rpartition(";")[2].strip()) from error
         except Exception as error:  # the converters have many kinds, and no common base
             reason = str(error.__cause__ or error)
             raise ExportError(
@@ -86,5 +94,7 @@ def _lite(saved_model: Path) -> bytes:
 def _write_onnx(serve: Any, specs: list[tf.TensorSpec], path: Path) -> None:
     import tf2onnx
 
+    if any(spec.name == OUTPUT for spec in specs):
+        raise ValueError(f"in ONNX an observation's key cannot be {OUTPUT!r}, as the output is.")
     model, _ = tf2onnx.convert.from_function(tf.function(serve), specs, opset=_ONNX_OPSET)
     path.write_bytes(model.SerializeToString())

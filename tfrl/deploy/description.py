@@ -13,7 +13,7 @@ from tfrl.agents.learner import Learner
 from tfrl.deploy.exported import DESCRIPTION, DESCRIPTION_FORMAT
 from tfrl.deploy.runtimes import OUTPUT, SIGNATURE
 from tfrl.envs import atari
-from tfrl.errors import StorageError, warn
+from tfrl.errors import warn
 from tfrl.files import read_json
 from tfrl.settings.tools import FILES
 
@@ -69,10 +69,8 @@ def _fingerprint(player: Learner) -> str:
 
 
 def _earlier_files(folder: Path, fingerprint: str, written: dict[str, Any]) -> dict[str, Any]:
-    try:
-        earlier = read_json(folder / DESCRIPTION, DESCRIPTION_FORMAT)
-    except StorageError:
-        earlier = {}
+    path = folder / DESCRIPTION  # one that is not ours is an error, and so is not overwritten
+    earlier = read_json(path, DESCRIPTION_FORMAT) if path.exists() else {}
     listed = earlier["files"] if earlier.get("fingerprint") == fingerprint else {}
     left = [name for name in FILES.values() if name not in written and (folder / name).exists()]
     for name in left:

@@ -60,11 +60,16 @@ class ExportedPolicy:
 
 def open_export(path: Path) -> tuple[ExportedPolicy, Task | None]:
     """The policy at `path`, or the first in that export folder, and its task if that is known."""
+    if (path / "config.json").is_file() and (path / "export").is_dir():
+        raise UsageError(f"{path} is a run. Give it as --run_dir, or name its export folder.")
     if (path / DESCRIPTION).is_file():
         if "files" not in (described := read_json(path / DESCRIPTION, DESCRIPTION_FORMAT)):
             raise UsageError(f"{path} holds a team. Name the folder of one of its agents.")
         listed = (path / name for name in FILES.values() if name in described["files"])
         path = next(filter(Path.exists, listed), path)
     beside = path.absolute().parent / DESCRIPTION
-    task = Task.from_json(read_json(beside, DESCRIPTION_FORMAT)) if beside.is_file() else None
+    try:
+        task = Task.from_json(read_json(beside, DESCRIPTION_FORMAT)) if beside.is_file() else None
+    except KeyError as error:
+        raise StorageError(f"{beside} is damaged: it has no {error}.") from None
     return ExportedPolicy(path), task

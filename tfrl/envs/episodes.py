@@ -35,6 +35,13 @@ class Outcome(NamedTuple):
     """What to act on now: `next_obs`, or the start of the next episode."""
 
 
+def as_reward(given: Any) -> float:
+    try:
+        return given if isinstance(given, float) else float(np.asarray(given).item())
+    except (TypeError, ValueError):
+        raise UsageError(f"The environment's reward must be one number, not {given!r}.") from None
+
+
 class SeededEnv:
     """Resets each episode with a seed of its own and records its actions.
 
@@ -111,6 +118,8 @@ class SeededEnv:
         except ValueError as error:
             refuse_if_old(error)
             raise
+        if info is None:
+            raise UsageError("The environment's step must return a dict as its info, not None.")
         return obs, reward, terminated, truncated, info
 
     def _outcome(self, *result: Any) -> Outcome:
@@ -121,9 +130,8 @@ class SeededEnv:
         if terminated or truncated:
             details = details_of(info)
             self._begin(self._episode + 1)
-        reward = reward if isinstance(reward, float) else float(np.asarray(reward).item())
         flags = bool(terminated), bool(truncated), life_lost
-        return Outcome(next_obs, reward, *flags, details, self._obs)
+        return Outcome(next_obs, as_reward(reward), *flags, details, self._obs)
 
     def record(self) -> dict[str, Any]:
         actions = np.frombuffer(bytes(self._actions), self._action_dtype)

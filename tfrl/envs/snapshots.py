@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from tfrl.envs.atari import AtariGame
+from tfrl.envs.episodes import as_reward
 from tfrl.envs.families import family_of
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.errors import UsageError
@@ -64,7 +65,7 @@ class Snapshots:
             for action in actions:
                 obs, reward, terminated, truncated, _ = self._env.step(action)
                 pixels = [array.tobytes() for array in layout.split(obs).values()]
-                seen.append((pixels, np.float64(reward).tobytes(), terminated, truncated))
+                seen.append((pixels, as_reward(reward).hex(), terminated, truncated))
                 if terminated or truncated:
                     break
             self.restore(start)

@@ -50,8 +50,11 @@ def orthogonal_network(
 
 
 def glorot_network(features: FeatureShape, outputs: int, settings: AgentSettings) -> keras.Model:
-    """With Keras's own starting weights, as the planners' paper has."""
-    inputs, x = inputs_and_vector(features, settings)
+    """With Keras's own starting weights, and pixels of up to 255, as the planners' paper has.
+
+    Its RMSProp has a large epsilon, and so hardly moves under the gradients of pixels up to 1.
+    """
+    inputs, x = inputs_and_vector(features, settings, brightest=255)
     for units in settings.hidden:
         x = keras.layers.Dense(units, "relu")(x)
     return keras.Model(inputs, keras.layers.Dense(outputs)(x))
@@ -69,14 +72,18 @@ def action_value_network(
 
 
 def inputs_and_vector(
-    features: FeatureShape, settings: AgentSettings
+    features: FeatureShape, settings: AgentSettings, brightest: float = 1
 ) -> tuple[Any, keras.KerasTensor]:
     """The inputs, and one vector that is made of them."""
     if isinstance(features, list):
-        inputs, vectors = zip(*(inputs_and_vector(f, settings) for f in features), strict=True)
+        parts = [inputs_and_vector(each, settings, brightest) for each in features]
+        inputs, vectors = zip(*parts, strict=True)
         return list(inputs), keras.layers.Concatenate()(list(vectors))
     given = keras.Input(features)
-    return given, _convolutions(given, settings) if len(features) == 3 else given
+    if len(features) != 3:
+        return given, given
+    image = given if brightest == 1 else keras.layers.Rescaling(brightest)(given)
+    return given, _convolutions(image, settings)
 
 
 def _convolutions(image: keras.KerasTensor, settings: AgentSettings) -> keras.KerasTensor:

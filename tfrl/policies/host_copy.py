@@ -131,6 +131,8 @@ def _before_activation(layer: Any, weights: list[np.ndarray]) -> list[Function]:
         return [functools.partial(_layer_norm, layer.epsilon, layer.axis[0], *weights)]
     if kind is kinds.ReLU and not (layer.max_value or layer.negative_slope or layer.threshold):
         return [_ACTIVATIONS[keras.activations.relu]]
+    if kind is kinds.Rescaling and not np.any(layer.offset):
+        return [functools.partial(np.multiply, np.array(layer.scale, np.float32))]
     if kind is kinds.Flatten:
         return [lambda x: x.reshape(len(x), -1)]
     if kind in (kinds.Activation, kinds.Dropout):

@@ -12,12 +12,17 @@ from matplotlib.image import imsave
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.api import hparams_pb
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from tfrl.files import writing
 
 
 class Board:
     def __init__(self, folder: Path, step: int, settings: Mapping[str, Any]) -> None:
-        self._writer = EventFileWriter(str(folder), flush_secs=10)
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
+        self._write(0, file_version="brain.Event:2")
         # Tells TensorBoard to drop what an earlier process logged past this step.
         self._write(step + 1 if step else 0, session_log=SessionLog(status=SessionLog.START))
         hparams = {
@@ -37,8 +42,7 @@ class Board:
         image = Summary.Image(height=height, width=width, encoded_image_string=png.getvalue())
         self._write(step, summary=Summary(value=[Summary.Value(tag=name, image=image)]))
 
-    def close(self) -> None:
-        self._writer.close()
-
     def _write(self, step: int, **content: Any) -> None:
-        self._writer.add_event(Event(wall_time=time.time(), step=step, **content))
+        event = Event(wall_time=time.time(), step=step, **content)
+        with writing(self._path), self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())

@@ -64,6 +64,9 @@ def _take_weights(target: Any, tree: Tree, where: str) -> None:
         for name in filter(tree.__contains__, target.saved_names()):
             _take_weights(getattr(target, name), tree[name], f"{where}.{name}")
         target.after_restore()
-    elif isinstance(target, list) and isinstance(tree, list):
+    elif isinstance(target, dict) and isinstance(tree, dict):
+        for key in target.keys() & tree.keys():
+            _take_weights(target[key], tree[key], f"{where}.{key}")
+    elif isinstance(target, list | tuple) and isinstance(tree, list):
         for number, (item, branch) in enumerate(zip(target, tree, strict=False)):
             _take_weights(item, branch, f"{where}[{number}]")

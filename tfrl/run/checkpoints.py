@@ -1,15 +1,15 @@
 """The checkpoints of a run: the last two whole states, and the best policy."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tfrl.agents.base import Agent
 from tfrl.cluster import Cluster
 from tfrl.errors import DamagedFileError, StorageError, UsageError, warn
-from tfrl.files import PathLike, writing
-from tfrl.run.directory import RunDirectory
+from tfrl.files import PARTIAL_SUFFIX, PathLike, writing
+from tfrl.run.directory import STEP_FILES, RunDirectory
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.fields import checked
 from tfrl.settings.run import Checkpoint
@@ -30,26 +30,31 @@ class Checkpoints:
         self._last_good: Path | None = None
 
     def newest_first(self) -> list[Path]:
-        return sorted(self._folder.glob("step-*.zip"), reverse=True)
+        return sorted(self._folder.glob(STEP_FILES), reverse=True)
 
     def save(self, step: int, agent: Agent, run: Stateful, with_replay: bool) -> None:
         path = self._path(step)
+        experience = capture(agent.experience) if with_replay or not agent.replays else None
+        state = {**_describe(agent), "experience": experience, "run": capture(run)}
+        write_archive(path, _KIND, FORMAT, state)
+        before, self._last_good = self._last_good, path
+        if path != before:
+            ours = [*self.newest_first(), *self._folder.glob(STEP_FILES + PARTIAL_SUFFIX)]
+            with writing(self._folder):
+                for old in set(ours) - {path, before}:
+                    old.unlink()
+
+    @contextlib.contextmanager
+    def naming_the_last_on_failure(self) -> Iterator[None]:
         try:
-            experience = capture(agent.experience) if with_replay or not agent.replays else None
-            state = {**_describe(agent), "experience": experience, "run": capture(run)}
-            write_archive(path, _KIND, FORMAT, state)
+            yield
         except StorageError as error:
             if self._last_good is None:
                 raise
             raise StorageError(
-                f"{error} The checkpoint before, {self._last_good.name}, is whole, and the run can "
+                f"{error} The last checkpoint, {self._last_good.name}, is whole, and the run can "
                 "resume from it."
             ) from error
-        if path != self._last_good:
-            with writing(self._folder):
-                for old in set(self._folder.glob("step-*")) - {path, self._last_good}:
-                    old.unlink()
-        self._last_good = path
 
     def save_best(self, agent: Agent) -> None:
         write_archive(self.best, _KIND, FORMAT, _describe(agent))

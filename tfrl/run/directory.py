@@ -17,6 +17,7 @@ from tfrl.files import PathLike, as_path, read_json, write_json, writing
 from tfrl.settings.fields import Settings, parse
 
 FORMAT = 1
+STEP_FILES = f"step-{12 * '[0-9]'}.zip"
 _PACKAGES = ("tensorflow", "keras", "gymnasium", "numpy", "mujoco", "ale-py")
 
 
@@ -65,7 +66,8 @@ class RunDirectory:
 
     def check_starting_over(self) -> None:
         """For a run that was to be resumed, and has no checkpoint."""
-        if self.export.exists():
+        had_one = self.curve.exists()  # it is drawn after each
+        if self.export.exists() or (had_one and not any(self.checkpoints.glob(STEP_FILES))):
             raise UsageError(
                 f"The run in {self.path} has lost its checkpoints, and starting it again would "
                 "overwrite its results. Choose another run_dir."
@@ -77,10 +79,16 @@ class RunDirectory:
         for package in _PACKAGES:
             with contextlib.suppress(importlib.metadata.PackageNotFoundError):
                 versions[package] = importlib.metadata.version(package)
+        before = self.read_config().get("versions", {}) if self.config.exists() else {}
+        if changed := [name for name, was in before.items() if versions.get(name) != was]:
+            warn(
+                f"This run had {changed[0]} {before[changed[0]]}. With another version it may "
+                "differ from one that was never stopped."
+            )
         config = {"format": FORMAT, "app": app, "settings": settings, "versions": versions}
         write_json(self.config, config)
 
-    def check_disk(self, needed: int) -> None:
+    def check_disk(self, needed: int, for_replay: bool) -> None:
         existing = next(
             path for path in (self.path, *self.path.absolute().parents) if path.exists()
         )
@@ -89,8 +97,8 @@ class RunDirectory:
         if needed > free:
             raise UsageError(
                 f"This run's checkpoints need {format_size(needed)}, and the disk of {self.path} "
-                f"has {format_size(free)} free. Make room, lower replay_capacity, or turn off "
-                "checkpoint_replay."
+                f"has {format_size(free)} free. Make room"
+                + (", lower replay_capacity, or turn off checkpoint_replay." if for_replay else ".")
             )
 
 

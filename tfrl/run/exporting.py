@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ from tfrl.deploy.description import describe, describe_team
 from tfrl.deploy.exported import DESCRIPTION, ExportedPolicy
 from tfrl.envs.inspecting import AnyEnv, task_of
 from tfrl.envs.vector import as_group
-from tfrl.errors import UsageError
-from tfrl.files import PathLike, as_path, write_json, writing
+from tfrl.errors import UsageError, warn
+from tfrl.files import PathLike, as_path, swap_in, write_json, writing
 from tfrl.policies.observation_sample import ObservationSample
 from tfrl.run.evaluation import play
 from tfrl.seeding import host_generator
@@ -26,6 +26,7 @@ from tfrl.settings.tools import FILES, TOLERANCES, Format, FormatSettings, Preci
 from tfrl.spaces.observations import Act, Leaves, ObservationLayout, batch_size
 
 _RANDOM_OBSERVATIONS = 64
+_NOTABLE_LOSS = 0.1
 _DRAFT = ".export-"
 
 
@@ -78,7 +79,7 @@ def export(
             for name, description in described.items():
                 write_json(draft / places.get(name, "") / DESCRIPTION, description)
             paths = [Path(places[name], x) for name in files for x in (*files[name], DESCRIPTION)]
-            _move(dict.fromkeys([*paths, Path(DESCRIPTION)]), draft, folder)
+            swap_in(list(dict.fromkeys([*paths, Path(DESCRIPTION)])), draft, folder)
     return described[""]
 
 
@@ -109,6 +110,8 @@ class _Trial:
     def compare(self, acts: Sequence[Act]) -> dict[str, float]:
         act = self._roster.acting_by(acts) if self._roster else acts[0]
         exports_return = play(act, self._envs, self._episodes, seed=0).mean_return
+        if exports_return < self._agents_return - _NOTABLE_LOSS * abs(self._agents_return):
+            warn(f"The export's return is more than {_NOTABLE_LOSS:.0%} below the agent's.")
         return {"episodes": self._episodes, "agent": self._agents_return, "export": exports_return}
 
 
@@ -152,11 +155,3 @@ def _folder_names(agents: list[str]) -> dict[str, str]:
     if len({name.lower() for name in names}) < len(names):
         names = [f"{number}_{name}" for number, name in enumerate(names)]
     return dict(zip(agents, names, strict=True))
-
-
-def _move(paths: Iterable[Path], draft: Path, folder: Path) -> None:
-    for number, path in enumerate(paths):
-        (folder / path).parent.mkdir(exist_ok=True)
-        if (folder / path).is_dir():
-            shutil.move(folder / path, draft / f".old-{number}")
-        (draft / path).replace(folder / path)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tfrl.files import writing
 from tfrl.run.board import Board
 from tfrl.run.curve import draw_curve
 from tfrl.run.directory import RunDirectory
@@ -29,8 +28,7 @@ class Journal(Stateful):
     def start(self, step: int, settings: Mapping[str, Any]) -> None:
         self.episodes.start()
         self.evaluations.start()
-        with writing(self._directory.tensorboard):
-            self._board = Board(self._directory.tensorboard, step, settings)
+        self._board = Board(self._directory.tensorboard, step, settings)
 
     def record(self, events: Sequence[Episode | Evaluation], seconds: float) -> None:
         for event in events:
@@ -61,6 +59,3 @@ class Journal(Stateful):
         for name, image in images.items():
             self._board.image(step, name, image)
         draw_curve(self._directory, self._title)
-
-    def close(self) -> None:
-        self._board.close()

@@ -86,9 +86,10 @@ class Loop(Stateful):
         self._started = time.monotonic() - self.seconds
         self._shown, self._charted = Pace(step), Pace(step)
         with self._signal.listening(), contextlib.ExitStack() as cleanup:
+            if self._checkpoints:
+                cleanup.enter_context(self._checkpoints.naming_the_last_on_failure())
             if self.journal:
                 self.journal.start(step, config)
-                cleanup.callback(self.journal.close)
             if self._settings.progress and self._agent.is_chief:
                 self._progress = Progress(step, self._settings.steps)
                 cleanup.callback(self._progress.close)

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from tfrl.agents.planner import Planner
+from tfrl.envs.episodes import as_reward
 from tfrl.envs.group import EnvGroup, LocalGroup
 from tfrl.envs.snapshots import Snapshots
 from tfrl.errors import UsageError
@@ -111,7 +112,7 @@ class PlannerCollector(Collector):
             self._env.step, self._env_actions[action]
         )
         check_observations(leaves := self._planner.layout.split(obs), self.step)
-        check_reward(score := float(np.asarray(reward).item()), self.step)
+        check_reward(score := as_reward(reward), self.step)
         lives_left = info.get("lives", 0)
         return Transition(
             (self._snapshots.take(), lives_left),

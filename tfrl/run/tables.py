@@ -1,8 +1,12 @@
 """A CSV file that grows a row at a time, and that a resumed run cuts back."""
 
+import contextlib
 import csv
 import io
+import itertools
 import os
+import shutil
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,9 +26,15 @@ class Table(Stateful):
 
     def start(self) -> None:
         """Drops the rows that came after the restored state."""
-        rows = read_rows(self._path)[: self.count] if self._path.exists() else []
+        rows = _whole_rows(self._path, self.count) if self._path.exists() else []
         if len(rows) < self.count:
-            warn(f"{self._path} has lost {self.count - len(rows)} of its rows.")
+            message = f"{self._path} has lost {self.count - len(rows)} of its rows."
+            if self._path.exists():
+                kept = self._path.with_suffix(f".damaged-{time.time_ns()}.csv")
+                with writing(kept):
+                    shutil.copy(self._path, kept)
+                message += f" They are missing or not numbers. The old file is now {kept.name}."
+            warn(message)
         self.count = len(rows)
         with replacing(self._path) as file:
             file.write(self._lines([dict(zip(self.columns, self.columns, strict=True)), *rows]))
@@ -47,6 +57,20 @@ class Table(Stateful):
             rows
         )
         return text.getvalue().encode()
+
+
+def _whole_rows(path: Path, most: int) -> list[dict[str, str]]:
+    """Up to the first that a crash or an editor has spoilt."""
+    rows = []
+    with (
+        path.open(encoding="utf-8-sig", errors="replace", newline="") as file,
+        contextlib.suppress(csv.Error, KeyError, TypeError, ValueError),
+    ):
+        for row in itertools.islice(csv.DictReader(file), most):
+            for value in (row["step"], *(each for each in row.values() if each != "")):
+                float(value)
+            rows.append(row)
+    return rows
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:

@@ -11,7 +11,7 @@ from tfrl.agents.base import Agent
 from tfrl.envs.group import EnvGroup
 from tfrl.envs.inspecting import AnyEnv, members, task_of, twin_of
 from tfrl.envs.vector import as_group
-from tfrl.errors import UsageError, warn
+from tfrl.errors import ExportError, UsageError, warn
 from tfrl.files import PathLike
 from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, locked, refuse_changes
@@ -136,7 +136,7 @@ def _start_and_run(
         loop.start()
         return _run(loop, agent, config)
     if settings.checkpoint_replay:
-        directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps))
+        directory.check_disk((KEPT + 1) * agent.experience_bytes(settings.steps), agent.replays)
     if is_new := not directory.config.exists():  # a first reset that fails then leaves nothing
         loop.start()
     with locked(directory.path):
@@ -152,7 +152,13 @@ def _start_and_run(
         result = _run(loop, agent, config)
         if settings.export and agent.is_chief:
             remove_drafts(directory.export)  # those of a process that was killed
-            export(agent, directory.export)
+            try:
+                export(agent, directory.export)
+            except ExportError as error:
+                raise ExportError(
+                    f"{error} The run itself is finished and saved in {directory.path}, and the "
+                    "export app or tfrl.export can write another format of it."
+                ) from error
     return result
 
 

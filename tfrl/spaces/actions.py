@@ -56,16 +56,16 @@ class DiscreteActions:
 
     def __init__(self, space: spaces.Discrete[Any]) -> None:
         self.size = int(space.n)
-        self._start = int(space.start)
+        self._start, self._dtype = int(space.start), np.dtype(space.dtype).name
 
     def random(self, generator: np.random.Generator, count: int) -> np.ndarray:
         return generator.integers(self.size, size=count)
 
     def to_env(self, ops: Ops, action: Array) -> Array:
-        return action + self._start
+        return _as_type(ops, action + self._start, self._dtype)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
-        return actions - self._start
+        return actions.astype(np.int64) - self._start
 
     def difference(self, first: np.ndarray, second: np.ndarray) -> float:
         """The share of two batches of actions that differ."""
@@ -76,6 +76,7 @@ class MultiDiscreteActions:
     """A MultiDiscrete space of any shape, which agents see as a flat vector of indices from 0."""
 
     def __init__(self, counts: np.ndarray, start: np.ndarray) -> None:
+        self._dtype = start.dtype.name
         self.counts, self._start = counts.ravel(), start.astype(np.int64).reshape(1, -1)
         self.size = int(self.counts.sum())
         self._batch_shape = (-1, *counts.shape)
@@ -84,7 +85,7 @@ class MultiDiscreteActions:
         return generator.integers(self.counts, size=(count, len(self.counts)))
 
     def to_env(self, ops: Ops, action: Array) -> Array:
-        return ops.reshape(action + self._start, self._batch_shape)
+        return _as_type(ops, ops.reshape(action + self._start, self._batch_shape), self._dtype)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         return actions.reshape(len(actions), -1) - self._start
@@ -96,11 +97,15 @@ class MultiDiscreteActions:
 
 class BinaryActions(MultiDiscreteActions):
     def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__(np.full(shape, 2), np.zeros(shape))
+        super().__init__(np.full(shape, 2), np.zeros(shape, np.int64))
         self.size = len(self.counts)
 
 
 Actions = ContinuousActions | DiscreteActions | MultiDiscreteActions
+
+
+def _as_type(ops: Ops, action: Array, dtype: str) -> Array:
+    return action if dtype == "int64" else ops.cast(action, dtype)
 
 
 def _float32_at_most(bound: np.ndarray) -> np.ndarray:

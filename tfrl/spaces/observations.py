@@ -169,7 +169,8 @@ def _name(path: tuple[str | int, ...]) -> str:
     """The path as a Python identifier, which the name of an export's input must be."""
     parts = path if path and isinstance(path[0], str) else (PLAIN_NAME, *path)
     name = re.sub(r"\W", "_", "_".join(map(str, parts)), flags=re.ASCII)
-    return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"{PLAIN_NAME}_{name}"
+    is_reserved = keyword.iskeyword(name) or name == "self"
+    return name if name[:1].isalpha() and not is_reserved else f"{PLAIN_NAME}_{name}"
 
 
 def _random(leaf: Leaf, generator: np.random.Generator, count: int) -> np.ndarray:
