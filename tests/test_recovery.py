@@ -164,7 +164,14 @@ def test_a_disk_that_fills_during_a_save_leaves_the_last_checkpoint_whole(tmp_pa
 
 
 def idle_run(folder, steps, **settings):
-    train(tiny(Match(), warmup_steps=999), Match(), steps, folder, resume=True, **settings)
+    train(
+        tiny(Match(), warmup_steps=999),
+        gym.make("Match-v0"),
+        steps,
+        folder,
+        resume=True,
+        **settings,
+    )
 
 
 def test_a_disk_that_is_full_for_the_logs_or_the_export_says_so(tmp_path):

@@ -26,7 +26,8 @@ class AlphaZero(Planner):
     metrics = ("policy_loss", "value_loss")
 
     def build(self) -> tuple[keras.Model, Head]:
-        self.build_actor(self.actions.size + 1)
+        # Or the search follows the first values, which are noise, and teaches the network to.
+        self.build_actor(self.actions.size + 1, gain=1e-3)
         return self.actor, Greedy(lambda ops, outputs: outputs[:, :-1])
 
     def guess(self, obs: Leaves) -> Guess:

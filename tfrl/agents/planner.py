@@ -35,11 +35,11 @@ class Planner(Imitator):
     def plan(self, tree: Tree) -> Sequence[float]:
         """Grows the tree, and returns its policy at the root."""
 
-    def build_actor(self, outputs: int) -> None:
+    def build_actor(self, outputs: int, gain: float = 1.0) -> None:
         settings = self.settings
         self.actor = self.network(
             "actor",
-            lambda features, _: glorot_network(features, outputs, settings),
+            lambda features, _: glorot_network(features, outputs, settings, gain),
             outputs,
             self.actions.size,
         )

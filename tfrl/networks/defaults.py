@@ -49,15 +49,19 @@ def orthogonal_network(
     return keras.Model(inputs, last(x))
 
 
-def glorot_network(features: FeatureShape, outputs: int, settings: AgentSettings) -> keras.Model:
+def glorot_network(
+    features: FeatureShape, outputs: int, settings: AgentSettings, gain: float
+) -> keras.Model:
     """With Keras's own starting weights, and pixels of up to 255, as the planners' paper has.
 
     Its RMSProp has a large epsilon, and so hardly moves under the gradients of pixels up to 1.
+    `gain` is the last layer's.
     """
     inputs, x = inputs_and_vector(features, settings, brightest=255)
     for units in settings.hidden:
         x = keras.layers.Dense(units, "relu")(x)
-    return keras.Model(inputs, keras.layers.Dense(outputs)(x))
+    start = keras.initializers.VarianceScaling(gain**2, "fan_avg", "uniform")
+    return keras.Model(inputs, keras.layers.Dense(outputs, kernel_initializer=start)(x))
 
 
 def action_value_network(
