@@ -91,13 +91,13 @@ class AlphaZeroSettings(PlannerSettings):
     family_presets: ClassVar[Presets] = extended(
         _PLANNER_PRESETS,
         classic={
-            "steps": 1_000_000,
+            "steps": 500_000,
             "eval_every": 50_000,
             "checkpoint_every": 100_000,
             "hidden": (64, 64),
             "normalize_obs": True,
-            "nodes": 25,
-            "gamma": 0.97,
+            "nodes": 15,
+            "updates_per_call": 4,
             "batch_size": 64,
             "replay_capacity": 10_000,
             "optimizer_epsilon": 1e-6,
