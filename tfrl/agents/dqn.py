@@ -1,6 +1,7 @@
 """Deep Q-learning (Mnih et al. 2015), with double Q and dueling streams as options."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import keras
@@ -60,12 +61,17 @@ class DQN(OffPolicyAgent):
 
     def update(self, batch: Batch) -> tf.Tensor:
         target = self.target(batch)
+        estimate = self.fit_q(batch, lambda estimate: self.estimate.loss(estimate, target))
+        return self.estimate.priority(estimate, target)
+
+    def fit_q(self, batch: Batch, loss_of: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+        """A step down `loss_of` each row's estimate. Returns the estimates from before it."""
         with tf.GradientTape() as tape:
             estimate = self.of_action(self.q_network(batch.obs, training=True), batch.action)
-            loss = weighted_mean(self.estimate.loss(estimate, target), batch.weight)
+            loss = weighted_mean(loss_of(estimate), batch.weight)
         self.descend(tape, loss, self.q_network, self.q_optimizer)
         self.report(loss=loss, q=tf.reduce_mean(self.estimate.value(tf, estimate)))
-        return self.estimate.priority(estimate, target)
+        return estimate
 
     def target(self, batch: Batch) -> tf.Tensor:
         judged = self.target_network(batch.next_obs)

@@ -53,12 +53,7 @@ class MetaRainbow(Rainbow):
         def mixed(per_horizon: list[tf.Tensor]) -> tf.Tensor:
             return tf.reduce_sum(weights[:, None] * tf.stack(per_horizon), 0)
 
-        with tf.GradientTape() as tape:
-            estimate = self.of_action(self.q_network(batch.obs, training=True), batch.action)
-            losses = [self.estimate.loss(estimate, target) for target in targets]
-            loss = weighted_mean(mixed(losses), batch.weight)
-        self.descend(tape, loss, self.q_network, self.q_optimizer)
-        self.report(loss=loss, q=tf.reduce_mean(self.estimate.value(tf, estimate)))
+        estimate = self.fit_q(batch, lambda x: mixed([self.estimate.loss(x, t) for t in targets]))
         self.report(**dict(zip(_WEIGHT_NAMES, tf.unstack(weights), strict=True)))
         return mixed([tf.abs(self.estimate.priority(estimate, target)) for target in targets])
 
