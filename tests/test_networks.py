@@ -10,6 +10,7 @@ from keras import layers
 
 import tfrl
 from tests.support import differences, flat_state, tiny, train, weights
+from tfrl.networks.building import follow
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(8, 2)).astype(np.float32)
 
@@ -100,6 +101,15 @@ def test_a_run_with_batch_norm_and_dropout_is_seeded_resumed_loaded_and_exported
         tfrl.load(tmp_path)
     with pytest.raises(tfrl.StorageError, match=r"does not fit: agent\.actor"):
         tfrl.load(tmp_path, **{**own, "actor": skipping})
+
+
+def test_a_soft_target_follows_batch_norm_statistics():
+    agent = tiny(actor=regularised)
+    agent.actor.layers[1].moving_mean.assign(np.full(4, 8))
+    agent.actor.layers[1].moving_variance.assign(np.full(4, 5))
+    follow(agent.target_actor, agent.actor, tau=0.25)
+    target = agent.target_actor.layers[1]  # it began at 0 and 1
+    assert target.moving_mean.numpy().tolist() == target.moving_variance.numpy().tolist() == [2] * 4
 
 
 def test_a_regularizer_counts():

@@ -189,6 +189,21 @@ def test_a_disk_that_is_full_for_the_logs_or_the_export_says_so(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
+def test_a_second_command_is_refused_the_directory_of_a_running_one(tmp_path, capsys):
+    flags = [*KILLED["ddpg"], "--steps=1000000", "--compile=graph", "--resume"]
+    flags.append(f"--run_dir={tmp_path}")
+    process = subprocess.Popen(command("ddpg", *flags), env=user_environment())
+    try:
+        while process.poll() is None and not last_checkpoint(tmp_path):
+            time.sleep(0.05)
+        with pytest.raises(SystemExit):
+            main("ddpg", flags)
+        assert "Another process" in capsys.readouterr().err
+        assert process.poll() is None
+    finally:
+        process.kill()
+
+
 def test_a_run_that_has_lost_its_checkpoints_keeps_its_results(tmp_path):
     idle_run(tmp_path, 30)
     last_checkpoint(tmp_path).unlink()

@@ -9,6 +9,7 @@ import zipfile
 import gymnasium as gym
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium.vector import SyncVectorEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -61,6 +62,19 @@ def test_epsilon_falls_over_the_first_run_and_stays_fixed_when_that_is_extended(
             agent, Spaces(Counter.observation_space), steps, tmp_path, resume=True, callbacks=watch
         )
     assert [seen[step] for step in (25, 50, 150)] == [0.75, 0.5, 0]
+
+
+def test_epsilon_falls_inside_the_compiled_call_too():
+    agent, seen = tiny(Spaces(), warmup_steps=0, epsilon=1, epsilon_final=0), {}
+
+    def update(batch):
+        agent.report(actor_loss=agent.epsilon_at(tf, *agent.now))
+        return batch.reward
+
+    agent.update = update
+    train(agent, Spaces(), 100, callbacks=lambda episode: seen.update({episode.step: episode}))
+    reported = [seen[step].metrics["actor_loss"] for step in (20, 50, 100)]
+    assert reported == pytest.approx([0.8, 0.5, 0])
 
 
 def test_the_run_directory(tmp_path):
