@@ -108,6 +108,13 @@ def test_a_run_is_quiet(pendulum):
     assert len(done.stdout.splitlines()) == 2
 
 
+@pytest.mark.parametrize("tool", [["export", "--out=quiet"], ["evaluate", "--episodes=1"]])
+def test_the_tools_are_quiet(tool, pendulum, tmp_path):
+    # TensorFlow announces oneDNN, which on some processors is on unasked.
+    arguments = ["env", "TF_ENABLE_ONEDNN_OPTS=1", *command(*tool, f"--run_dir={pendulum[0]}")]
+    assert run(arguments, tmp_path).stderr == ""
+
+
 def test_export_and_evaluate(pendulum, capsys, tmp_path):
     folder, _ = pendulum
     main("export", [f"--run_dir={folder}", "--out=lite", "--format=tflite", "--checkpoint=best"])

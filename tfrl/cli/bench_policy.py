@@ -12,6 +12,7 @@ from tfrl.settings.benchmarks import PolicyBenchSettings
 def run(app: str, given: dict[str, Any]) -> None:
     settings = PolicyBenchSettings(**given)
     machine.use_one_thread()
+    machine.import_tensorflow_quietly()
     times = measure(settings)
     lite = times["policy.tflite"]
     rows = [[name, f"{time:,.1f}", f"{time / lite:.1f}"] for name, time in times.items()]

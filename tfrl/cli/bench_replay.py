@@ -3,12 +3,14 @@
 import json
 from typing import Any
 
+from tfrl import machine
 from tfrl.files import as_path
 from tfrl.settings.benchmarks import ReplayBenchSettings
 
 
 def run(app: str, given: dict[str, Any]) -> None:
     settings = ReplayBenchSettings(**given)
+    machine.import_tensorflow_quietly()
 
     from tfrl.bench import replay, replay_report
 

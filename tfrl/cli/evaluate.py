@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 import tfrl
+from tfrl import machine
 from tfrl.cli.trust import env_settings_over
 from tfrl.deploy.exported import DESCRIPTION, DESCRIPTION_FORMAT, open_export
 from tfrl.envs.group import LocalGroup
@@ -34,6 +35,7 @@ def run(app: str, given: dict[str, Any]) -> None:
     else:
         saved = EnvSettings.picked_from(RunDirectory(settings.run_dir).read_config()["settings"])
         with _environment(env_settings_over(saved, given), settings.video) as env:
+            machine.import_tensorflow_quietly()
             agent = tfrl.load(settings.run_dir, settings.checkpoint)
             result = tfrl.evaluate(agent, env, settings.episodes, settings.seed)
     print(json.dumps({"episodes": result.episodes, **result.summary()}))

@@ -4,6 +4,7 @@ import contextlib
 from typing import Any
 
 import tfrl
+from tfrl import machine
 from tfrl.cli.trust import env_settings_over
 from tfrl.deploy.exported import DESCRIPTION, DESCRIPTION_FORMAT
 from tfrl.envs.making import build_env
@@ -28,6 +29,7 @@ def run(app: str, given: dict[str, Any]) -> None:
                 if given.keys() & EnvSettings.names():
                     raise
                 warn(f"No episodes are played, so the returns are not compared. {error}")
+        machine.import_tensorflow_quietly()
         agent = tfrl.load(directory.path, settings.checkpoint)
         described = tfrl.export(agent, out, **formats.as_json(), env=env)
     returns = None
