@@ -41,32 +41,41 @@ def rollout_iw(
     """
     root, table, last_step = tree.root, NoveltyTable(), tree.steps + budget
     table.enter(root.guess.features, 0)
-    solved: set[Node | None] = set()
-    while root not in solved and tree.steps < last_step:
-        path = [node := root]
-        while node not in solved and tree.steps < last_step:
-            action = _unsolved_action(node, solved, generator)
+    unsolved = _Chances()
+    while any(unsolved[root]) and tree.steps < last_step:
+        node, path, first_step, is_solved = root, [], tree.steps, False
+        while not is_solved and tree.steps < last_step:
+            action = _draw(unsolved[node], generator.random())
+            path.append((node, action))
             known = node.children[action]
-            path.append(node := known or tree.expand(node, action))
+            node = known or tree.expand(node, action)
             is_novel = table.still_holds if known else table.enter
-            if node.stops or not is_novel(node.guess.features, node.depth - root.depth):
-                solved.add(node)
-        for node in reversed(path[:-1]):
-            node.best = max(_returns(node, gamma))
-            if solved.issuperset(node.children):
-                solved.add(node)
+            is_solved = node.stops or not is_novel(node.guess.features, node.depth - root.depth)
+        for height, (node, action) in enumerate(reversed(path), 1):
+            if is_solved:
+                unsolved[node][action] = 0.0
+                is_solved = not any(unsolved[node])
+            before, node.best = node.best, max(_returns(node, gamma))
+            if height >= tree.steps - first_step and node.best == before and not is_solved:
+                break  # nothing changes further up
     is_best = [math.isclose(each, root.best) for each in _returns(root, gamma)]
     return [each / sum(is_best) for each in is_best]
+
+
+class _Chances(dict[Node, list[float]]):
+    """Each node's prior, with 0 for the actions below which the search has nothing left to do."""
+
+    def __missing__(self, node: Node) -> list[float]:
+        chances = self[node] = [chance + _SMALLEST_CHANCE for chance in node.guess.prior]
+        return chances
 
 
 def _returns(node: Node, gamma: float) -> list[float]:
     return [c.step.reward + gamma * c.best if c else -math.inf for c in node.children]
 
 
-def _unsolved_action(node: Node, solved: set[Node | None], generator: np.random.Generator) -> int:
-    pairs = zip(node.guess.prior, node.children, strict=True)
-    chances = [0.0 if child in solved else chance + _SMALLEST_CHANCE for chance, child in pairs]
-    left, action = generator.random() * sum(chances), 0
+def _draw(chances: list[float], fraction: float) -> int:
+    left, action = fraction * sum(chances), 0
     for number, chance in enumerate(chances):
         if chance:
             action, left = number, left - chance
