@@ -108,6 +108,10 @@ def test_a_run_is_quiet(pendulum):
     assert len(done.stdout.splitlines()) == 2
 
 
+def test_a_checkpoint_holds_what_compile_came_to(pendulum):
+    assert tfrl.load(pendulum[0]).settings.compile == "xla"
+
+
 @pytest.mark.parametrize("tool", [["export", "--out=quiet"], ["evaluate", "--episodes=1"]])
 def test_the_tools_are_quiet(tool, pendulum, tmp_path):
     # TensorFlow announces oneDNN, which on some processors is on unasked.
