@@ -4,6 +4,7 @@ import importlib.util
 import statistics
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 import tfrl
 from tfrl.deploy.exported import ExportedPolicy
+from tfrl.errors import TfrlWarning
 from tfrl.settings.benchmarks import PolicyBenchSettings
 from tfrl.settings.tools import FILES
 
@@ -39,7 +41,9 @@ def _exports(env: gym.Env, settings: PolicyBenchSettings, folder: Path) -> dict[
     agent, entrants = tfrl.DDPG(env, hidden=settings.hidden), {}
     for (format, precision), name in FILES.items():
         if format != "onnx" or importlib.util.find_spec("tf2onnx"):
-            tfrl.export(agent, folder, format, precision, env=env, episodes=1)
+            # An untrained agent's return says nothing about its export.
+            with warnings.catch_warnings(action="ignore", category=TfrlWarning):
+                tfrl.export(agent, folder, format, precision, env=env, episodes=1)
             entrants[name] = _on_one_observation(ExportedPolicy(folder / name).act)
     return entrants
 
