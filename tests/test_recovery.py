@@ -175,7 +175,7 @@ def idle_run(folder, steps, **settings):
 
 
 def test_a_disk_that_is_full_for_the_logs_or_the_export_says_so(tmp_path):
-    idle_run(tmp_path, 10)
+    idle_run(tmp_path, 10, eval_episodes=1)  # so that the next run has no new best to save
     agent, limits = tiny(Match()), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(
         resource.RLIMIT_FSIZE, ((tmp_path / "config.json").stat().st_size + 9, limits[1])
