@@ -59,7 +59,7 @@ class AgentSettings(Settings):
     )
     mixed_precision: bool = setting(
         False,
-        "Hidden layers learn in bfloat16. It is slower on a processor that lacks that type.",
+        "Hidden layers learn in bfloat16. On a CPU this can be slower.",
     )
     distribute: Literal["none", "multi_worker"] = setting(
         "none", "Train on the several machines that the variable TF_CONFIG lists."
