@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import math
+import types
 
 import numpy as np
 import pytest
@@ -9,9 +11,12 @@ import pytest
 import tfrl
 from tests.support import command, run
 from tests.toys import Match
+from tfrl.bench import wrappers
 from tfrl.bench.arithmetic import operations_in_update
+from tfrl.bench.learning import median_seconds
 from tfrl.bench.replay_peers import NumpyBuffer, cpprb_draw
 from tfrl.bench.workloads import GAMMA, WORKLOADS, steps_for
+from tfrl.settings.benchmarks import LearningBenchSettings
 from tfrl.settings.tools import FILES
 
 
@@ -70,6 +75,48 @@ def test_bench_train(tmp_path):
     assert second["steps_per_second"] == sorted(second["rounds"])[1]
     assert all(first[x] > 0 for x in ("seconds_to_first_step", "peak_bytes", "share_of_peak"))
     assert second["ratio"] == first["steps_per_second"] / second["steps_per_second"]
+
+
+def test_bench_train_with_two_workers_and_a_slow_environment(tmp_path):
+    flags = ["--app=ppo", "--libraries=tfrl_two_workers", "--sleep_ms=20", "--train_every=4"]
+    flags += ["--env=Pendulum-v1", "--hidden=8", "--threads=1", "--seconds=0.1", "--rounds=1"]
+    printed = run(command("bench_train", *flags), tmp_path).stdout
+    (result,) = json.loads(printed.splitlines()[-1])["results"]
+    assert 0 < result["steps_per_second"] <= 2 / 0.020  # no machine beats the sleep
+
+
+def test_bench_learning(tmp_path):
+    flags = ["--env=Pendulum-v1", "--libraries=tfrl", "--seeds=4", "--eval_every=30"]
+    # A step of Pendulum costs at most 16.3, and an episode has 200.
+    printed = run(command("bench_learning", *flags, "--goal=-3300"), tmp_path).stdout
+    ((mark,),) = json.loads(printed.splitlines()[-1])["curves"]["tfrl"]
+    assert mark["steps"] == 30
+    assert printed.splitlines()[-2].split() == ["tfrl", *[f"{mark['seconds']:.0f}"] * 2]
+
+
+def test_a_run_that_misses_the_goal_counts_as_slower_than_any_other():
+    settings = LearningBenchSettings(goal=10)
+    fast, slow, missed = (
+        [{"seconds": seconds, "mean_return": last}] for seconds, last in [(5, 10), (9, 12), (7, 9)]
+    )
+    assert median_seconds([fast, missed, slow], settings) == 9
+    assert median_seconds([fast, missed, missed], settings) == math.inf
+
+
+def test_the_clock_stops_for_an_evaluation(monkeypatch):
+    clock, marks = types.SimpleNamespace(now=103), []
+    monkeypatch.setattr(wrappers, "time", types.SimpleNamespace(time=lambda: clock.now))
+
+    def evaluate():
+        clock.now += 50
+        return 0.0
+
+    env = wrappers.Examiner(Match(), types.SimpleNamespace(send=marks.append), 100, 2, evaluate)
+    env.reset(seed=0)
+    for _ in range(5):
+        env.step(env.action_space.sample())
+        clock.now += 1
+    assert [(mark["steps"], mark["seconds"]) for mark in marks] == [(2, 5), (4, 7)]
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -22,6 +21,7 @@ from tests.support import (
     rows,
     user_environment,
 )
+from tfrl.bench.processes import loopback_cluster
 from tfrl.cli.main import main
 from tfrl.settings.catalog import AGENTS
 
@@ -30,17 +30,10 @@ OWN = ["--env=tests.toys:Match-v0", "--resume_episode=replay", "--distribute=mul
 
 @contextlib.contextmanager
 def workers(arguments, folder):
-    with socket.socket() as first, socket.socket() as second:
-        for each in (first, second):
-            each.bind(("127.0.0.1", 0))
-        cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second)]}
-    configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     processes = [
-        subprocess.Popen(
-            arguments, cwd=folder, env={**user_environment(), "TF_CONFIG": json.dumps(x)}, **pipes
-        )
-        for x in configs
+        subprocess.Popen(arguments, cwd=folder, env={**user_environment(), "TF_CONFIG": x}, **pipes)
+        for x in loopback_cluster(2)
     ]
     try:
         yield processes

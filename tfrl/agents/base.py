@@ -84,6 +84,11 @@ class Agent(Stateful, abc.ABC):
     def is_chief(self) -> bool:
         return not self.cluster.place.index
 
+    @property
+    def stored_settings(self) -> dict[str, Any]:
+        """With the mode that `compile` came to, so that a resumed run rounds as this one does."""
+        return {**self.settings.as_json(), "compile": self.mode}
+
     @abc.abstractmethod
     def act(self, observation: Any) -> Any:
         """The deterministic action for one raw observation, or the actions for a batch."""

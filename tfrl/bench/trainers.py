@@ -1,14 +1,19 @@
 """An algorithm in each library, with the same networks, batch, schedule and exploration."""
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 import tfrl
+from tfrl import machine
+from tfrl.envs.making import make_env
+from tfrl.errors import require_extra
 from tfrl.settings.benchmarks import TrainBenchSettings
 from tfrl.settings.catalog import AGENTS
+from tfrl.spaces.actions import actions_for
 from tfrl.spaces.observations import ObservationLayout
 
 PEERS = {"sb3": "stable_baselines3", "sbx": "sbx"}
@@ -41,7 +46,38 @@ _VARIANTS: dict[str, dict[str, Any]] = {
     "tfrl_eager": {"compile": "eager"},
     "tfrl_prioritized": {"sampler": "prioritized"},
     "tfrl_bfloat16": {"mixed_precision": True},
+    "tfrl_two_workers": {"distribute": "multi_worker"},
 }
+
+
+def workers_of(library: str) -> int:
+    return 2 if library == "tfrl_two_workers" else 1
+
+
+def check_can_train(libraries: Sequence[str], app: str, env_id: str) -> None:
+    for library in libraries:
+        if library in PEERS:
+            require_extra(PEERS[library], "bench", f"Timing {library}")
+    with make_env(env_id) as env:
+        actions_for(env.action_space, AGENTS[app].settings.acts_in, app)
+
+
+def our_class(app: str, env: gym.Env) -> Any:
+    """Imports TensorFlow as the apps do."""
+    if ObservationLayout(env.observation_space).has_image:
+        machine.prepare_for_images()
+    machine.import_tensorflow_quietly()
+    return AGENTS[app].agent_class()
+
+
+def peer_class(library: str, app: str) -> Any:
+    if library == "sbx":
+        _let_sbx_import()
+    return getattr(importlib.import_module(PEERS[library]), app.upper())
+
+
+def peer_policy(env: gym.Env) -> str:
+    return "CnnPolicy" if ObservationLayout(env.observation_space).has_image else "MlpPolicy"
 
 
 def warmup_steps(settings: TrainBenchSettings) -> int:
@@ -55,10 +91,10 @@ def our_agent(
     schedule = {
         "train_every": settings.train_every * len(envs),
         "updates_per_call": settings.updates,
-        "warmup_steps": _WARMUP_STEPS * len(envs),
+        "warmup_steps": _WARMUP_STEPS * len(envs) * workers_of(library),
         "replay_capacity": capacity,
     }
-    return AGENTS[settings.app].agent_class()(
+    return our_class(settings.app, envs[0])(
         envs,
         hidden=settings.hidden,
         batch_size=settings.batch_size,
@@ -74,11 +110,9 @@ def peer(library: str, envs: list[gym.Env], settings: TrainBenchSettings, capaci
     from stable_baselines3.common.noise import NormalActionNoise
     from stable_baselines3.common.vec_env import DummyVecEnv
 
-    if library == "sbx":
-        _let_sbx_import()
     network: dict[str, Any] = {"net_arch": list(settings.hidden)}
-    is_cnn = ObservationLayout(envs[0].observation_space).has_image
-    if is_cnn and library == "sb3":  # its first dense layer is the extractor's
+    policy = peer_policy(envs[0])
+    if policy == "CnnPolicy" and library == "sb3":  # its first dense layer is the extractor's
         first, *rest = settings.hidden
         network = {"net_arch": rest, "features_extractor_kwargs": {"features_dim": first}}
     own: dict[str, Any] = {
@@ -102,8 +136,8 @@ def peer(library: str, envs: list[gym.Env], settings: TrainBenchSettings, capaci
             own["action_noise"] = NormalActionNoise(zeros, zeros + _NOISE)
         if library == "sbx":
             own["qf_learning_rate"] = _SHARED["learning_rate"]
-    return getattr(importlib.import_module(PEERS[library]), settings.app.upper())(
-        "CnnPolicy" if is_cnn else "MlpPolicy",
+    return peer_class(library, settings.app)(
+        policy,
         DummyVecEnv([lambda env=env: env for env in envs]),
         policy_kwargs=network,
         batch_size=settings.batch_size,

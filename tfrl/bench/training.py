@@ -1,25 +1,19 @@
 """Times training. Each entrant trains in its own process, and is paused between its turns."""
 
 import contextlib
+import functools
 import itertools
-import multiprocessing
-import os
 import statistics
-import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tfrl import machine
 from tfrl.bench.arithmetic import operations_in_update, peak_operations
-from tfrl.bench.stopwatch import Stopwatch
-from tfrl.bench.trainers import PEERS, our_agent, peer, train_forever, warmup_steps
-from tfrl.envs.frame_stack import FrameStack
+from tfrl.bench.processes import answer, loopback_cluster, started
+from tfrl.bench.trainers import PEERS, our_agent, peer, train_forever, warmup_steps, workers_of
+from tfrl.bench.wrappers import Slow, Stopwatch, wrapped
 from tfrl.envs.making import make_env
-from tfrl.errors import TrainingError
 from tfrl.settings.benchmarks import TrainBenchSettings
-from tfrl.spaces.observations import ObservationLayout
 
 # For PyTorch and NumPy, for TensorFlow, and for JAX.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "NPROC")
@@ -40,7 +34,7 @@ def measure(settings: TrainBenchSettings) -> list[dict[str, Any]]:
         for entrant in turns:  # one at a time, since their starts are timed
             launched = time.time()
             pipes[entrant] = cleanup.enter_context(_started(entrant, settings))
-            start = _answer(entrant, pipes[entrant])
+            start = answer(entrant.library, pipes[entrant])
             starts[entrant] = {
                 "seconds_to_first_step": start["first_step_at"] - launched,
                 "compile_seconds": start["compile_seconds"],
@@ -48,7 +42,7 @@ def measure(settings: TrainBenchSettings) -> list[dict[str, Any]]:
         for _ in range(settings.rounds):
             for entrant, pipe in pipes.items():
                 pipe.send(settings.seconds)
-                turns[entrant].append(_answer(entrant, pipe))
+                turns[entrant].append(answer(entrant.library, pipe))
 
     def median(entrant: Entrant, name: str = "steps_per_second") -> float:
         return statistics.median(turn[name] for turn in turns[entrant])
@@ -73,52 +67,48 @@ def measure(settings: TrainBenchSettings) -> list[dict[str, Any]]:
 
 @contextlib.contextmanager
 def _started(entrant: Entrant, settings: TrainBenchSettings) -> Iterator[Any]:
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    before = dict(os.environ)
-    with tempfile.TemporaryDirectory() as scratch:
-        process = context.Process(target=_train, args=(entrant, settings, theirs, scratch))
-        if entrant.threads:  # set here, since some libraries read them on import
-            os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(entrant.threads)))
-        process.start()
-        os.environ.clear()
-        os.environ.update(before)
-        theirs.close()
-        try:
-            yield ours
-        finally:
-            process.kill()
-            process.join()
+    """The pipe to its chief. Any other worker is held to the chief's pace by what they share."""
+    threads = dict.fromkeys(_THREAD_VARIABLES if entrant.threads else (), str(entrant.threads))
+    workers = workers_of(entrant.library)
+    places = [{"TF_CONFIG": each} for each in loopback_cluster(workers)] if workers > 1 else [{}]
+    with contextlib.ExitStack() as cleanup:
+        pipes = [
+            cleanup.enter_context(
+                started(functools.partial(_train, entrant, settings, not index), threads | place)
+            )
+            for index, place in enumerate(places)
+        ]
+        yield pipes[0]
 
 
-def _train(entrant: Entrant, settings: TrainBenchSettings, pipe: Any, scratch: str) -> None:
-    warnings.simplefilter("ignore")
+def _train(
+    entrant: Entrant, settings: TrainBenchSettings, is_timed: bool, pipe: Any, scratch: str
+) -> None:
     envs = [make_env(settings.env) for _ in range(settings.num_envs)]
-    timing = pipe, warmup_steps(settings), settings.train_every, settings.num_envs
-    if isinstance(envs[0], FrameStack):  # it stays outermost, where tfrl looks for it
-        watch = envs[0].env = Stopwatch(envs[0].env, *timing)
+    if settings.sleep_ms:
+        envs = [wrapped(env, Slow, settings.sleep_ms / 1000) for env in envs]
+    clock = _LearningClock()
+    if is_timed:
+        copies = settings.num_envs * workers_of(entrant.library)
+        timing = warmup_steps(settings), settings.train_every, copies
+        envs[0] = wrapped(envs[0], Stopwatch, pipe, *timing, clock)
+    if entrant.library in PEERS:
+        train_forever(peer(entrant.library, envs, settings, entrant.replay_capacity))
     else:
-        watch = envs[0] = Stopwatch(envs[0], *timing)
-    try:
-        if entrant.library in PEERS:
-            train_forever(peer(entrant.library, envs, settings, entrant.replay_capacity))
-        else:
-            if ObservationLayout(envs[0].observation_space).has_image:
-                machine.prepare_for_images()  # as the apps do
-            machine.import_tensorflow_quietly()
-            agent = our_agent(entrant.library, envs, settings, entrant.replay_capacity)
-            watch.more = _LearningClock(agent)
-            train_forever(agent, envs, scratch)
-    except Exception as error:
-        pipe.send(f"{type(error).__name__}: {error}")
+        agent = our_agent(entrant.library, envs, settings, entrant.replay_capacity)
+        clock.watch(agent)
+        train_forever(agent, envs, scratch)
 
 
 class _LearningClock:
     """Times an agent's learning calls, with their draws, optimizers and all."""
 
-    def __init__(self, agent: Any) -> None:
-        self._agent, self._seconds, self._updates = agent, 0.0, 0
-        learn = agent.learn
+    def __init__(self) -> None:
+        self._agent: Any = None
+        self._seconds, self._updates = 0.0, 0
+
+    def watch(self, agent: Any) -> None:
+        self._agent, learn = agent, agent.learn
 
         def timed(updates: int) -> None:
             start = time.perf_counter()
@@ -128,17 +118,9 @@ class _LearningClock:
         agent.learn = timed
 
     def __call__(self) -> dict[str, float]:
+        if self._agent is None:
+            return {}
         before, self._updates = self._updates, int(self._agent.updates)
         seconds, self._seconds = self._seconds, 0.0
         speed = operations_in_update(self._agent) * (self._updates - before) / seconds
         return {"share_of_peak": speed / peak_operations()}
-
-
-def _answer(entrant: Entrant, pipe: Any) -> dict[str, float]:
-    try:
-        answer = pipe.recv()
-    except EOFError:
-        answer = "its process died"
-    if isinstance(answer, str):
-        raise TrainingError(f"{entrant.library} failed: {answer}")
-    return answer

@@ -4,22 +4,16 @@ import json
 from typing import Any
 
 from tfrl.bench.table import table
-from tfrl.bench.trainers import PEERS
+from tfrl.bench.trainers import check_can_train
 from tfrl.bench.training import measure
-from tfrl.envs.making import make_env
-from tfrl.errors import format_size, require_extra
+from tfrl.errors import format_size
 from tfrl.settings.benchmarks import TrainBenchSettings
 from tfrl.settings.catalog import AGENTS
-from tfrl.spaces.actions import actions_for
 
 
 def run(app: str, given: dict[str, Any]) -> None:
     settings = TrainBenchSettings(**given)
-    for library in settings.libraries:
-        if library in PEERS:
-            require_extra(PEERS[library], "bench", f"Timing {library}")
-    with make_env(settings.env) as env:
-        actions_for(env.action_space, AGENTS[settings.app].settings.acts_in, settings.app)
+    check_can_train(settings.libraries, settings.app, settings.env)
     results = measure(settings)
     for result in results:
         result["ratio"] = results[0]["steps_per_second"] / result["steps_per_second"]

@@ -13,7 +13,12 @@ from typing import Any, NamedTuple
 import tfrl
 from tfrl.cli.flags import HELP_FLAGS, help_text, parse_flags
 from tfrl.errors import Error, TfrlWarning, UsageError, suggestion
-from tfrl.settings.benchmarks import PolicyBenchSettings, ReplayBenchSettings, TrainBenchSettings
+from tfrl.settings.benchmarks import (
+    LearningBenchSettings,
+    PolicyBenchSettings,
+    ReplayBenchSettings,
+    TrainBenchSettings,
+)
 from tfrl.settings.catalog import AGENTS
 from tfrl.settings.fields import Settings
 from tfrl.settings.run import EnvSettings, RunSettings, VectorSettings
@@ -51,6 +56,9 @@ APPS = {
     ),
     "plot": App("Compare the learning curves of runs.", (PlotSettings,), "plot"),
     "sweep": App("Train over seeds and a grid of flag values.", (SweepSettings,), "sweep"),
+    "bench_learning": App(
+        "Time how soon each library reaches a return.", (LearningBenchSettings,), "bench_learning"
+    ),
     "bench_policy": App(
         "Time exports against Stable-Baselines3.", (PolicyBenchSettings,), "bench_policy"
     ),

@@ -155,7 +155,7 @@ def _describe(agent: Agent) -> Tree:
     return {
         "app": agent.settings.app,
         "class": type(agent).__name__,
-        "settings": {**agent.settings.as_json(), "compile": agent.mode},  # as a resumed run has it
+        "settings": agent.stored_settings,
         "factories": sorted(agent.factories),
         "task": agent.task.as_json(),
         "agent": capture(agent),

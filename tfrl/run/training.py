@@ -125,8 +125,7 @@ def _start_and_run(
         if eval_env is not None and settings.eval_episodes and agent.is_chief
         else None
     )
-    agent_settings = dataclasses.replace(agent.settings, compile=agent.mode)
-    config = {**env_settings, **settings.as_json(), **agent_settings.as_json()}
+    config = {**env_settings, **settings.as_json(), **agent.stored_settings}
     agent.meet_expert(functools.partial(open_expert, agent.task))
     agent.start(envs, settings.steps)
     for each in (agent, *agent.players.values()):

@@ -195,14 +195,18 @@ class OffPolicySettings(AgentSettings):
 
 
 @dataclass(frozen=True)
-class ActorCriticSettings(OffPolicySettings):
+class CriticSettings(AgentSettings):
     critic_learning_rate: float | None = setting(
         None, "The critic's step size. By default, learning_rate.", above=0
-    )
-    tau: float = setting(
-        0.005, "How far the target networks move in an update.", above=0, at_most=1
     )
 
     @property
     def critic_rate(self) -> float:
         return self.critic_learning_rate or self.learning_rate
+
+
+@dataclass(frozen=True)
+class ActorCriticSettings(CriticSettings, OffPolicySettings):
+    tau: float = setting(
+        0.005, "How far the target networks move in an update.", above=0, at_most=1
+    )

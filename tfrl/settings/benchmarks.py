@@ -9,8 +9,23 @@ from tfrl.settings.fields import Settings, inherited, setting
 
 Workload = Literal["pong", "cheetah", "sequences", "stacks", "n_step", "priorities"]
 Library = Literal[
-    "tfrl", "tfrl_graph", "tfrl_eager", "tfrl_prioritized", "tfrl_bfloat16", "sb3", "sbx"
+    "tfrl",
+    "tfrl_graph",
+    "tfrl_eager",
+    "tfrl_prioritized",
+    "tfrl_bfloat16",
+    "tfrl_two_workers",
+    "sb3",
+    "sbx",
 ]
+
+
+def _check_lists(settings: Settings) -> None:
+    for name in ("workloads", "libraries", "threads", "replay_capacity", "seeds"):
+        if (items := getattr(settings, name, None)) == ():
+            raise UsageError(f"{name} must have at least one item.")
+        if items and len(set(items)) < len(items):
+            raise UsageError(f"{name} has the same item twice.")
 
 
 @dataclass(frozen=True)
@@ -18,9 +33,7 @@ class BenchSettings(Settings):
     rounds: int = setting(5, "Turns that each entrant gets. The median is shown.", at_least=1)
 
     def check(self) -> None:
-        for name in ("workloads", "libraries", "threads", "replay_capacity"):
-            if getattr(self, name, None) == ():
-                raise UsageError(f"{name} must have at least one item.")
+        _check_lists(self)
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,12 @@ class TrainBenchSettings(BenchSettings):
     replay_capacity: tuple[int, ...] = setting(
         (1_000_000,), "Rows that the buffer keeps; several are timed side by side.", at_least=1
     )
+    sleep_ms: float = setting(
+        0.0,
+        "Milliseconds that each step waits, as for a slow simulator.",
+        at_least=0,
+        at_most=10_000,
+    )
     seconds: float = setting(
         2.0, "The length of a turn. Many short ones share noise more evenly.", above=0
     )
@@ -81,6 +100,23 @@ class TrainBenchSettings(BenchSettings):
     @property
     def updates(self) -> int:
         return self.updates_per_call or self.train_every * self.num_envs
+
+
+@dataclass(frozen=True)
+class LearningBenchSettings(Settings):
+    app: Literal["ddpg", "td3", "sac", "dqn", "ppo"] = inherited(TrainBenchSettings, "app", "ddpg")
+    env: str = inherited(TrainBenchSettings, "env", "HalfCheetah-v4")
+    libraries: tuple[Literal["tfrl", "sb3", "sbx"], ...] = setting(
+        ("tfrl", "sb3", "sbx"), "What to time, each with its own defaults."
+    )
+    seeds: tuple[int, ...] = setting((0, 1, 2), "A run of each library for each.", at_least=0)
+    goal: float = setting(4_000.0, "The mean return at which a run ends.")
+    max_seconds: float = setting(600.0, "A run that is short of the goal ends here.", above=0)
+    eval_every: int = setting(2_500, "Steps between evaluations, which are not timed.", at_least=1)
+    eval_episodes: int = setting(5, "Episodes in an evaluation.", at_least=1)
+
+    def check(self) -> None:
+        _check_lists(self)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 from tfrl.settings.agent import (
     ATARI_LEARNING,
-    ActorCriticSettings,
     AgentSettings,
+    CriticSettings,
     OffPolicySettings,
     Presets,
 )
@@ -25,16 +25,13 @@ _LONG = {"steps": 1_000_000, "eval_every": 50_000, "checkpoint_every": 100_000}
 
 
 @dataclass(frozen=True)
-class OnPolicySettings(AgentSettings):
+class OnPolicySettings(CriticSettings):
     acts_in = "any"
 
     hidden: tuple[int, ...] = inherited(AgentSettings, "hidden", (64, 64))
     optimizer_epsilon: float = inherited(AgentSettings, "optimizer_epsilon", 1e-5)
     max_grad_norm: float | None = inherited(AgentSettings, "max_grad_norm", 0.5)
     normalize_obs: bool = inherited(AgentSettings, "normalize_obs", True)
-    critic_learning_rate: float | None = inherited(
-        ActorCriticSettings, "critic_learning_rate", None
-    )
     activation: Literal["tanh", "relu"] = setting(
         "tanh", "That of the hidden layers.", of_network=True
     )
@@ -56,10 +53,6 @@ class OnPolicySettings(AgentSettings):
     initial_std: float = setting(
         0.6, "gaussian: the deviation at the start, as a share of half the action range.", above=0
     )
-
-    @property
-    def critic_rate(self) -> float:
-        return self.critic_learning_rate or self.learning_rate
 
 
 @dataclass(frozen=True)

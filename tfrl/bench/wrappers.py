@@ -1,4 +1,4 @@
-"""Times whatever trains in an environment, from inside that environment."""
+"""Wrappers that measure whatever trains in an environment, from inside that environment."""
 
 import itertools
 import resource
@@ -10,23 +10,72 @@ from typing import Any
 
 import gymnasium as gym
 
+from tfrl.envs.frame_stack import FrameStack
+
 _CYCLES_BEFORE_TIMING = 3
+
+
+def wrapped(env: gym.Env, wrapper: Callable[..., gym.Env], *arguments: Any) -> gym.Env:
+    """A frame stack stays outermost, where tfrl looks for it."""
+    if isinstance(env, FrameStack):
+        env.env = wrapper(env.env, *arguments)
+        return env
+    return wrapper(env, *arguments)
+
+
+class Slow(gym.Wrapper):
+    def __init__(self, env: gym.Env, seconds: float) -> None:
+        super().__init__(env)
+        self._seconds = seconds
+
+    def step(self, action: Any) -> Any:
+        time.sleep(self._seconds)
+        return self.env.step(action)
+
+
+class Examiner(gym.Wrapper):
+    """Sends the mean return every so many steps. The clock stops while that is found."""
+
+    def __init__(
+        self, env: gym.Env, pipe: Any, launched: float, every: int, mean_return: Callable[[], float]
+    ) -> None:
+        super().__init__(env)
+        self._pipe, self._every, self._mean_return = pipe, every, mean_return
+        self._zero, self._steps = launched, 0
+
+    def step(self, action: Any) -> Any:
+        if self._steps and not self._steps % self._every:
+            seconds = time.time() - self._zero
+            self._pipe.send(
+                {"steps": self._steps, "seconds": seconds, "mean_return": self._mean_return()}
+            )
+            self._zero = time.time() - seconds
+        self._steps += 1
+        return self.env.step(action)
 
 
 class Stopwatch(gym.Wrapper):
     """Waits on `pipe` for the length of a turn, and answers with what it measured in it.
 
     A turn is whole cycles of acting and learning. The first answer is about the start.
+    `more` gives further measurements of a turn.
     """
 
-    def __init__(self, env: gym.Env, pipe: Any, warmup: int, cycle: int, copies: int) -> None:
+    def __init__(
+        self,
+        env: gym.Env,
+        pipe: Any,
+        warmup: int,
+        cycle: int,
+        copies: int,
+        more: Callable[[], dict[str, float]],
+    ) -> None:
         super().__init__(env)
         self._pipe, self._cycle, self._copies = pipe, cycle, copies
         self._steps = -warmup - _CYCLES_BEFORE_TIMING * cycle
         self._start = self._end = 0.0
         self._times: list[float] | None = []
-        self.more: Callable[[], dict[str, float]] = dict
-        """Further measurements of a turn."""
+        self._more = more
 
     def step(self, action: Any) -> Any:
         if self._times is not None:
@@ -34,7 +83,7 @@ class Stopwatch(gym.Wrapper):
         is_between_cycles = self._steps >= 0 and not self._steps % self._cycle
         if is_between_cycles and (now := time.perf_counter()) >= self._end:
             speed = {"steps_per_second": self._copies * self._steps / (now - self._start)}
-            self._pipe.send({**(self._starting() or speed), **_memory(), **self.more()})
+            self._pipe.send({**(self._starting() or speed), **_memory(), **self._more()})
             seconds = self._pipe.recv()
             self._steps, self._start = 0, time.perf_counter()
             self._end = self._start + seconds

@@ -1,0 +1,40 @@
+"""The bench_learning app."""
+
+import json
+import math
+import sys
+from typing import Any
+
+from tfrl.bench.learning import Mark, measure, median_seconds, seconds_to_goal
+from tfrl.bench.table import table
+from tfrl.bench.trainers import check_can_train
+from tfrl.settings.benchmarks import LearningBenchSettings
+
+
+def run(app: str, given: dict[str, Any]) -> None:
+    settings = LearningBenchSettings(**given)
+    check_can_train(settings.libraries, settings.app, settings.env)
+    curves = measure(settings, _show)
+
+    def shown(seconds: float) -> str:
+        return f"{seconds:,.0f}" if math.isfinite(seconds) else f"over {settings.max_seconds:,g}"
+
+    header = [f"seconds to {settings.goal:,g}", *(f"seed {n}" for n in settings.seeds), "median"]
+    rows = [
+        [
+            library,
+            *(shown(seconds_to_goal(curve, settings)) for curve in runs),
+            shown(median_seconds(runs, settings)),
+        ]
+        for library, runs in curves.items()
+    ]
+    print(table(header, rows))
+    print(json.dumps({"settings": settings.as_json(), "curves": curves}))
+
+
+def _show(library: str, seed: int, last: Mark) -> None:
+    print(
+        f"{library}, seed {seed}: a return of {last['mean_return']:,.0f} after "
+        f"{last['steps']:,} steps and {last['seconds']:,.0f} s",
+        file=sys.stderr,
+    )
