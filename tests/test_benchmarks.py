@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import sys
 import types
 
 import numpy as np
@@ -19,6 +20,8 @@ from tfrl.bench.workloads import GAMMA, WORKLOADS, steps_for
 from tfrl.settings.benchmarks import LearningBenchSettings
 from tfrl.settings.tools import FILES
 
+HAS_CPPRB = sys.version_info < (3, 14)
+
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_peers_return_what_tfrl_returns(name):
@@ -33,7 +36,7 @@ def test_the_peers_return_what_tfrl_returns(name):
             np.testing.assert_allclose(values, expected, atol=1e-5)
         else:
             assert np.array_equal(values, expected)
-    if not case.sequence_length:
+    if HAS_CPPRB and not case.sequence_length:
         assert cpprb_draw(case, steps)()["next_obs"].shape == ours.next_obs.shape
 
 
@@ -55,7 +58,7 @@ def test_bench_replay(tmp_path):
             "sample_tf",
             "sample_tf_many",
             "numpy",
-            "cpprb",
+            *["cpprb"] * HAS_CPPRB,
             "add",
         }
         assert set(result["tracing_seconds"]) == {"sample_tf", "sample_tf_many"}

@@ -213,7 +213,7 @@ STYLES = {
     },
     "episodic": {
         "train_every": "episode",
-        "whole_episodes": True,
+        "episode_ends_rollout": True,
         "learning_rate_decay": 0.5,
         "epsilon": 1,
         "epsilon_final": 0,

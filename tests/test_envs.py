@@ -1,4 +1,5 @@
 import functools
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -10,8 +11,8 @@ from tests.support import tiny, train
 from tests.toys import Counter, Faulty, Goals, Match, Spaces, doubled
 from tfrl.envs.frame_stack import FrameStack
 from tfrl.envs.inspecting import reward_function, twin_of
+from tfrl.envs.processes import ProcessGroup
 from tfrl.envs.vector import as_group
-from tfrl.envs.workers import WorkerGroup
 
 COUNTERS = [Counter, functools.partial(Counter, 2, "terminated")]
 
@@ -65,7 +66,7 @@ def test_workers_step_and_resume_as_local_copies_do():
     local.start(0)
     for _ in range(15):
         local.step(actions)
-    workers = WorkerGroup(Match, 2, Match())
+    workers = ProcessGroup(Match, 2, Match())
     try:
         assert workers.resume(local.record(), replay=True)[1] == [None, None]
         for _ in range(15):
@@ -79,7 +80,7 @@ def test_workers_step_and_resume_as_local_copies_do():
     ("fault", "message"), [("exit", "died with status 7"), ("tensorflow", "TensorFlow is loaded")]
 )
 def test_a_worker_that_fails_is_an_error(fault, message):
-    workers = WorkerGroup(functools.partial(Faulty, fault, 1), 1, Match())
+    workers = ProcessGroup(functools.partial(Faulty, fault, 1), 1, Match())
     try:
         workers.start(0)
         with pytest.raises(tfrl.TrainingError, match=message):
@@ -132,6 +133,8 @@ def test_make_env_applies_everything_in_order():
 
 @pytest.mark.parametrize("env_id", ["ALE/Pong-v5", "FetchReach-v4", "LunarLander-v3"])
 def test_known_families_need_no_import(env_id):
+    if env_id.startswith("Lunar") and sys.version_info >= (3, 14):
+        pytest.importorskip("Box2D")
     assert tfrl.make_env(env_id).spec.id == env_id
 
 

@@ -17,6 +17,7 @@ from tests.toys import UNIT, Spaces
 from tfrl.cli.main import main
 from tfrl.deploy.exported import ExportedPolicy
 from tfrl.files import swap_in
+from tfrl.settings.tools import FormatSettings
 
 
 @pytest.fixture(scope="module")
@@ -264,3 +265,8 @@ def test_a_file_of_another_policy_is_no_longer_listed(exported, tmp_path):
     with pytest.warns(UserWarning, match="saved_model holds another policy"):
         assert list(tfrl.export(other, tmp_path, "tflite")["files"]) == ["policy.tflite"]
     assert (tmp_path / "saved_model").exists()
+
+
+def test_a_tolerance_for_int8_does_not_loosen_float32():
+    settings = FormatSettings(precision="int8", tolerance=0.5)
+    assert [settings.tolerance_for(precision) for _, precision in settings.kinds] == [1e-4, 0.5]

@@ -147,3 +147,15 @@ SHARED = keras.Sequential([layers.Dense(1, "tanh")])
 def test_what_cannot_work_is_refused_when_the_agent_is_built(factories, message):
     with pytest.raises(tfrl.UsageError, match=message):
         tiny(**factories)
+
+
+@pytest.mark.parametrize("name", ["policy", "encoder"])
+def test_an_algorithm_cannot_take_a_name_that_its_base_uses(name):
+    class Own(tfrl.DDPG):
+        def build(self):
+            network, head = super().build()
+            setattr(self, name, network)
+            return network, head
+
+    with pytest.raises(tfrl.UsageError, match=f"build sets self.{name}"):
+        tiny(agent_class=Own)

@@ -107,8 +107,8 @@ def test_a_second_call_of_train_begins_a_new_episode_within_the_rollout():
     assert seen[1].continues.numpy().tolist() == [1, 0, 1, 1]
 
 
-def test_whole_episodes():
-    _, seen = watched(Counter(3), 7, whole_episodes=True)
+def test_an_episode_ends_a_rollout():
+    _, seen = watched(Counter(3), 7, episode_ends_rollout=True)
     assert [rows.weight.numpy().tolist() for rows in seen] == [[1] * 3 + [0] * 4] * 2
     assert seen[0].extras["target"][0] == 31.375
 
@@ -151,7 +151,7 @@ def test_the_actor_learns_as_it_acted_and_filler_rows_sway_no_statistics():
         norm = keras.layers.BatchNormalization(momentum=0)
         return keras.Sequential([norm, keras.layers.Dense(size)])
 
-    settings = {"whole_episodes": True, "rollout_steps": 9, "compile": "eager", **RAW}
+    settings = {"episode_ends_rollout": True, "rollout_steps": 9, "compile": "eager", **RAW}
     with pytest.warns(UserWarning, match="never runs in training mode"):
         agent = tiny(Counter(3), tfrl.A2C, actor=network, critic=network, **settings)
     train(agent, Counter(3), 3)
@@ -159,7 +159,7 @@ def test_the_actor_learns_as_it_acted_and_filler_rows_sway_no_statistics():
 
 
 def test_several_critic_steps_follow_a_soft_target():
-    agent = by_hand(tfrl.A2C, critic_steps=2, tau=0.5)
+    agent = by_hand(tfrl.A2C, critic_updates=2, tau=0.5)
     agent.update(rows_of([0], [1.0])._replace(discount=tf.constant([0.5])))
     critic = target = 0.5
     for _ in range(2):

@@ -40,6 +40,13 @@ def test_runs_are_grouped_by_what_differs(tmp_path, capsys):
     assert "sampler=$a|b$ (n=1)" in (tmp_path / "out.SVG").read_text()
 
 
+def test_a_metric_is_found_in_any_letter_case(tmp_path):
+    run = write_run(tmp_path / "a", [])
+    (tmp_path / "a" / "eval.csv").write_text("step,return_Alice,seconds\n1,7,1\n")
+    for metric in ("return_Alice", "RETURN_alice"):
+        assert compare([run], metric, "step")[0].middle.tolist() == [7]
+
+
 def test_runs_meet_on_one_axis(tmp_path):
     runs = write_run(tmp_path / "a", [0, 10, 20, 30]), write_run(tmp_path / "b", [0, 30], every=15)
     (curve,) = compare(runs, "mean_return", "step")

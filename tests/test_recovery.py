@@ -284,6 +284,22 @@ def test_init_from_refuses_networks_of_another_kind(tmp_path):
     assert not (tmp_path / "second").exists()
 
 
+def test_init_from_keeps_to_a_fixed_temperature(tmp_path):
+    train(tiny(Match(), tfrl.SAC), Match(), 1, tmp_path)
+    agent = tiny(Match(), tfrl.SAC, learn_temperature=False, temperature=0.25)
+    train(agent, Match(), 30, init_from=tmp_path)
+    assert agent.latest["temperature"] == 0.25
+
+
+def test_only_the_same_class_resumes_a_run(tmp_path):
+    class Own(tfrl.DDPG):
+        pass
+
+    train(tiny(Match(), Own), Match(), 1, tmp_path)
+    with pytest.raises(tfrl.UsageError, match="is a Own, so a DDPG cannot resume"):
+        train(tiny(Match()), Match(), 2, tmp_path, resume=True)
+
+
 def test_a_resumed_run_does_not_start_from_its_source_again(tmp_path):
     def session(steps):
         agent = tiny(Match(), compile="eager", updates_per_call=1)

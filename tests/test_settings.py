@@ -1,5 +1,7 @@
 """Values as people type them."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,8 @@ def parsed(*arguments):
         ("--train_every=Episode", "episode"),
         ("--train_every=1e2", 100),
         ("--hindsight=None", None),
+        ("--preset=None", None),
+        ("--convolutions=none", None),
         ("--run_dir=none", "none"),
         ("--export=False", False),
         ("--noexport", False),
@@ -89,3 +93,25 @@ def test_every_preset_names_real_settings(name):
     for preset in (*kind.presets.values(), *kind.family_presets.values()):
         assert set(preset) <= {setting for each in kinds for setting in each.names()}
         kind.picked_from(preset)
+
+
+def test_annotations_may_be_text():
+    @dataclasses.dataclass(frozen=True)
+    class Own(tfrl.OffPolicySettings):
+        heads: "int" = tfrl.setting(3, "")
+        soft: "bool" = tfrl.setting(True, "")
+
+    assert repr(parse_flags([Own], ["--heads=4", "--nosoft"])) == "{'heads': 4, 'soft': False}"
+
+
+def test_a_setting_that_is_declared_wrongly_is_named():
+    class Undecorated(tfrl.OffPolicySettings):
+        heads: int = tfrl.setting(3, "")
+
+    @dataclasses.dataclass(frozen=True)
+    class Plain(tfrl.OffPolicySettings):
+        heads: int = 3
+
+    for kind, cause in ((Undecorated, "needs @dataclasses"), (Plain, "Declare heads with")):
+        with pytest.raises(tfrl.UsageError, match=cause):
+            kind()

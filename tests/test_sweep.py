@@ -18,6 +18,8 @@ def test_a_failed_run_stops_no_other_and_a_second_sweep_repeats_only_it(
     tmp_path, capsys, monkeypatch
 ):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "apps.py").touch()  # of the user's own project
     grid = {"env_kwargs": [{"fault": "shape", "at": 0}, {"colour": "../red"}], "gamma": 0.5}
     flags = [
         "--app=DDPG",

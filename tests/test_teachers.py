@@ -214,7 +214,7 @@ def test_what_a_planner_cannot_restore_is_refused_at_the_start(tmp_path):
     for env, cause in (
         (Counter(discrete=True), "the environment Counter. Give it, or a wrapper .* clone_state"),
         (tfrl.make_env("ALE/Pong-v5"), "sticky actions"),
-        (gym.make("LunarLander-v3"), "the environment LunarLander"),
+        (gym.make("Hopper-v5"), "the environment Hopper"),
         (gym.wrappers.RecordEpisodeStatistics(Match(True)), "the wrapper RecordEpisodeStatistics"),
         (gym.wrappers.NormalizeObservation(Match(True)), "the same actions led to other steps"),
         (Forgetful(99, discrete=True), "the same actions led to other steps"),
@@ -248,5 +248,8 @@ def test_the_last_hidden_layer_is_the_same_from_numpy_and_from_keras():
 def test_pi_iw_runs_on_atari(tmp_path):
     flags = ["--env=ALE/Freeway-v5", "--max_episode_steps=6", "--steps=60", "--nodes=4"]
     flags += ["--batch_size=4", "--convolutions=2:8:8", "--compile=graph", "--eval_episodes=1"]
-    main("pi_iw", [*flags, "--noexport", f"--run_dir={tmp_path}"])
+    skip, where = '--env_kwargs={"frameskip": 15}', f"--run_dir={tmp_path}"
+    main("pi_iw", [*flags, skip, "--noexport", where])
     assert rows(tmp_path / "progress.csv")[-1]["policy_loss"]
+    for again in (flags[0], skip):  # neither differs from the run, whose actions are not sticky
+        main("pi_iw", [again, where, "--resume"])

@@ -37,10 +37,10 @@ if TYPE_CHECKING:
     from tfrl.replay.buffer import ReplayBuffer
     from tfrl.replay.hindsight import Hindsight
     from tfrl.replay.samplers import Prioritized, RewardBuckets, Uniform
-    from tfrl.run.checkpoints import load
     from tfrl.run.evaluation import evaluate
     from tfrl.run.events import Episode, Evaluation
     from tfrl.run.exporting import export
+    from tfrl.run.loading import load
     from tfrl.run.training import train
     from tfrl.settings.agent import OffPolicySettings
     from tfrl.settings.fields import setting
@@ -119,7 +119,7 @@ _HOMES = {
     "replay.buffer": ("ReplayBuffer",),
     "replay.hindsight": ("Hindsight",),
     "replay.samplers": ("Prioritized", "RewardBuckets", "Uniform"),
-    "run.checkpoints": ("load",),
+    "run.loading": ("load",),
     "run.evaluation": ("evaluate",),
     "run.events": ("Episode", "Evaluation"),
     "run.exporting": ("export",),

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+SHARE_OF_CORES = "_TFRL_SHARE_OF_CORES"
+"""The variable in which a sweep tells a run how many threads it may have."""
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 
-def use_one_thread() -> None:
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+def use_threads(count: int | str) -> None:
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(count))
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(count))
 
 
 def prepare_for_images() -> None:

@@ -26,10 +26,10 @@ class A2C(OnPolicyAgent):
         settings = self.settings
         judged = self.with_advantages(rows, self.critic)
         self.report_explained_variance(judged)
-        if settings.critic_steps == 1 and settings.tau == 1:
+        if settings.critic_updates == 1 and settings.tau == 1:
             self.compiled(lambda: self.step_critic(judged))
         else:
-            repeat(tf.constant(settings.critic_steps), lambda _: self.step_towards_target(rows))
+            repeat(tf.constant(settings.critic_updates), lambda _: self.step_towards_target(rows))
             judged = self.with_advantages(rows, self.critic)
         self.compiled(lambda: self.step_actor(judged, self.gain))
 

@@ -12,8 +12,8 @@ from tfrl.agents.base import Choice
 from tfrl.agents.imitator import Imitator
 from tfrl.envs.group import Step
 from tfrl.networks.defaults import observation_network
+from tfrl.policies.distributions import discrete_distribution
 from tfrl.policies.policy import Head, as_is
-from tfrl.policies.stochastic import discrete_distribution
 from tfrl.settings.teachers import DAggerSettings
 from tfrl.spaces import array_ops
 from tfrl.spaces.actions import ContinuousActions

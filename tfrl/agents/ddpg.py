@@ -30,7 +30,9 @@ class DDPG(OffPolicyAgent):
 
     def build(self) -> tuple[keras.Model, Head]:
         settings = self.settings
-        default = functools.partial(observation_network, settings=settings, activation="tanh")
+        default = functools.partial(
+            observation_network, settings=settings, output_activation="tanh"
+        )
         self.actor = self.network("actor", default, self.actions.size)
         check_squashed("actor", self.actor, self.example_features)
         self.target_actor = self.target_of(self.actor)

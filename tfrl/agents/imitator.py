@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from tfrl.agents.learner import Learner, Source
 from tfrl.compiling import Mode, repeat, traced
-from tfrl.replay.ring import ring_bytes
 from tfrl.replay.samplers import Uniform
 from tfrl.replay.schema import Schema
 from tfrl.replay.shape import Shape
@@ -67,8 +66,7 @@ class Imitator(Learner):
         return self._data
 
     def experience_bytes(self, steps: int) -> int:
-        store = self._data.store
-        return ring_bytes(store.schema, min(store.ring.size, len(store) + steps))
+        return self._data.store.bytes_after(steps)
 
     def make_experience(self, source: Source) -> None:
         example = self.layout.zeros(1), self.example_labels()

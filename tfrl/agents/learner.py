@@ -32,6 +32,7 @@ from tfrl.state.walk import holds_state
 
 EXAMPLES = 5
 _CONVOLUTIONS = ("Conv", "DepthwiseConv", "SeparableConv")
+_SET_AFTER_BUILD = ("policy", "layers", "mode", "loop_mode", "learning_mode", "convolves", "now")
 
 
 class Source(NamedTuple):
@@ -74,8 +75,9 @@ class Learner(Agent):
         self._first_rates: list[tuple[keras.Optimizer, float]] = []
         self._source: Source | None = None
 
-        before = set(vars(self))
+        before = dict(vars(self))
         network, head = self.build()
+        _refuse_taken_names(before, vars(self))
         self._built = [
             n for n, value in vars(self).items() if n not in before and holds_state(value)
         ]
@@ -301,3 +303,9 @@ class Learner(Agent):
         self.loop_mode = without_xla if self.convolves or self.needs_graph_loop else self.mode
         self.learning_mode = without_xla if self.convolves and has_onednn() else self.mode
         """That of the networks' passes. Draws and optimizers keep to `mode`."""
+
+
+def _refuse_taken_names(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    for name, value in after.items():
+        if name in _SET_AFTER_BUILD or before.get(name, value) is not value:
+            raise UsageError(f"build sets self.{name}, which tfrl uses. Choose another name.")

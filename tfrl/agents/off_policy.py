@@ -22,7 +22,6 @@ from tfrl.envs.group import Step
 from tfrl.networks.noisy import noise_from, noise_size
 from tfrl.policies.schedules import linear
 from tfrl.replay.batch import Batch
-from tfrl.replay.ring import ring_bytes
 from tfrl.replay.samplers import Prioritized
 from tfrl.settings.agent import OffPolicySettings
 from tfrl.spaces import array_ops
@@ -67,8 +66,11 @@ class OffPolicyAgent(Learner):
         settings = self.settings
         if settings.epsilon_final is None:
             return settings.epsilon
-        span = settings.epsilon_steps or horizon * self.epsilon_share
-        return linear(ops, settings.epsilon, settings.epsilon_final, step, span)
+        return linear(ops, settings.epsilon, settings.epsilon_final, step, self._span(horizon))
+
+    def _span(self, horizon: Array) -> Array:
+        """The steps over which epsilon falls."""
+        return self.settings.epsilon_steps or horizon * self.epsilon_share
 
     def explore(self, obs: Leaves) -> Choice:
         count, epsilon = batch_size(obs), self.epsilon
@@ -87,16 +89,15 @@ class OffPolicyAgent(Learner):
         room = sys.maxsize if every == "episode" else every - self._experience.steps % every
         if self.steps < settings.warmup_steps:
             return min(room, (settings.warmup_steps - self.steps) // self.workers)
-        span = settings.epsilon_steps or self.horizon * self.epsilon_share
-        return room if settings.epsilon_final is None or self.steps >= span else 1
+        is_steady = settings.epsilon_final is None or self.steps >= self._span(self.horizon)
+        return room if is_steady else 1
 
     @property
     def experience(self) -> Experience:
         return self._experience
 
     def experience_bytes(self, steps: int) -> int:
-        store = self.experience.store
-        return ring_bytes(store.schema, min(store.ring.size, len(store) + steps))
+        return self.experience.store.bytes_after(steps)
 
     def make_experience(self, source: Source) -> None:
         extras = {name: np.zeros(1, np.float32) for name in self.extra_columns}

@@ -15,19 +15,18 @@ import tensorflow as tf
 
 from tfrl.agents.base import Choice
 from tfrl.agents.learner import EXAMPLES, Learner, Source
-from tfrl.agents.rollout import Rollout
+from tfrl.agents.rollout import Rollout, check_rollout_fits
 from tfrl.compiling import repeat, traced
 from tfrl.envs.group import Step
 from tfrl.errors import warn
 from tfrl.losses import advantages, masked_mean, masked_variance, td_error, td_target
 from tfrl.networks.building import all_layers
 from tfrl.networks.defaults import orthogonal_network
+from tfrl.policies.distributions import distribution_for
 from tfrl.policies.encoder import Encoder
 from tfrl.policies.normalizer import Normalizer
 from tfrl.policies.policy import Head
-from tfrl.policies.stochastic import distribution_for
 from tfrl.random_stream import fractions
-from tfrl.replay.memory import check_rollout_fits
 from tfrl.settings.on_policy import OnPolicySettings
 from tfrl.spaces.observations import Leaves, ObservationLayout
 
@@ -218,7 +217,9 @@ class OnPolicyAgent(Learner):
 
     def take_in(self, obs: Leaves, choice: Choice, step: Step, clock: Step) -> int:
         self._rollout.add(obs, choice.action, step)
-        return int(not self._rollout.room or (self.settings.whole_episodes and bool(clock.ended)))
+        return int(
+            not self._rollout.room or (self.settings.episode_ends_rollout and bool(clock.ended))
+        )
 
     def take_rows(self) -> list[np.ndarray]:
         self.critic_encoder.publish()

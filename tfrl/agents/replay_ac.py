@@ -11,7 +11,7 @@ from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.losses import td_error, td_target, weighted_mean
 from tfrl.networks.building import follow
 from tfrl.networks.defaults import observation_network
-from tfrl.policies.distributions import categorical, choose_on_host, probabilities_on_host
+from tfrl.policies.categorical import categorical, choose_on_host, probabilities_on_host
 from tfrl.policies.policy import Head, most_likely
 from tfrl.replay.batch import Batch
 from tfrl.settings.replay_ac import ReplayActorCriticSettings

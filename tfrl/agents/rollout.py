@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tfrl.envs.group import Step, rows_of
+from tfrl.errors import UsageError, format_size
+from tfrl.replay.memory import memory_limit
 from tfrl.spaces.observations import Leaves
 from tfrl.state import Stateful
 
@@ -114,3 +116,12 @@ class Rollout(Stateful):
                 rows[:] = False
                 rows[rows_of(steps, name)] = True  # type: ignore[arg-type]
         self._staged = self._filled
+
+
+def check_rollout_fits(rows: int, observation_size: int) -> None:
+    # Each row has two observations, on the host and again in the learning call.
+    if (size := 4 * rows * observation_size) > memory_limit():
+        raise UsageError(
+            f"A rollout of {rows:,} steps needs {format_size(size)} of memory, and this machine "
+            f"has {format_size(memory_limit())}. Lower rollout_steps or num_envs."
+        )

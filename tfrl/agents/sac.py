@@ -10,8 +10,8 @@ from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.q_critic import QCritic
 from tfrl.losses import td_target, weighted_mean
 from tfrl.networks.defaults import Parameter, observation_network
-from tfrl.policies.distributions import SquashedGaussian
 from tfrl.policies.policy import Head
+from tfrl.policies.squashed_gaussian import SquashedGaussian
 from tfrl.replay.batch import Batch
 from tfrl.settings.continuous import SACSettings
 
@@ -51,7 +51,8 @@ class SAC(OffPolicyAgent):
         return SquashedGaussian.sample_on_host(outputs, self.generator)
 
     def update(self, batch: Batch) -> tf.Tensor:
-        temperature = tf.exp(self.log_temperature.value)
+        learnt, given = tf.exp(self.log_temperature.value), self.settings.temperature
+        temperature = learnt if self.settings.learn_temperature else tf.constant(given)
 
         action, log_prob = SquashedGaussian(self.actor(batch.next_obs)).sample(self.random.seed())
         next_value = self.critic.lowest_value(batch.next_obs, action, target=True)

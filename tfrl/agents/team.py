@@ -195,9 +195,8 @@ class Team(Agent):
         stepped = [row for row, is_acting in enumerate(acted) if is_acting]
         ended = [row for row in stepped if status[ENDED][row]]
         dead = list(map(bool, status[TERMINATED]))
-        cut = [bool(is_over) and not dead[row] for row, is_over in enumerate(status[ENDED])]
         next_obs, nothing = self._view(seats, step.next_obs), [False] * len(acted)
-        return Step(next_obs, status[REWARD], dead, cut, nothing, (), {}, stepped, ended)
+        return Step(next_obs, status[REWARD], dead, nothing, (), {}, stepped, ended)
 
 
 class _TeamPolicy:

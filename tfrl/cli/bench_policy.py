@@ -11,7 +11,7 @@ from tfrl.settings.benchmarks import PolicyBenchSettings
 
 def run(app: str, given: dict[str, Any]) -> None:
     settings = PolicyBenchSettings(**given)
-    machine.use_one_thread()
+    machine.use_threads(1)
     machine.import_tensorflow_quietly()
     times = measure(settings)
     lite = times["policy.tflite"]

@@ -19,7 +19,7 @@ _DEEPEST_FLAGFILE = 8
 
 def parse_flags(kinds: Sequence[type[Settings]], arguments: Sequence[str]) -> dict[str, Any]:
     """The values of the flags that were given."""
-    fields = {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
+    fields = {field.name: field for kind in kinds for field in kind.fields()}
     values = flags.FlagValues()  # not the global ones, which TensorFlow and other apps share
     for name, field in fields.items():
         define: Any = flags.DEFINE_string
@@ -50,7 +50,7 @@ def help_text(usage: str, summary: str, kinds: Sequence[type[Settings]]) -> str:
     lines = [summary, "", f"usage: {usage}"]
     for kind in kinds:
         lines.append("")
-        for field in dataclasses.fields(kind):
+        for field in kind.fields():
             lines += [f"  {spelling(field)}", _indented(explanation(field))]
         for title, presets in (
             ("--preset={}", getattr(kind, "presets", {})),

@@ -14,7 +14,7 @@ from tfrl.settings.tools import PlotSettings
 
 def run(app: str, given: dict[str, Any]) -> None:
     settings = PlotSettings(**given)
-    curves = compare(settings.runs, settings.metric.lower(), settings.x)
+    curves = compare(settings.runs, settings.metric, settings.x)
     if settings.out is not None:
         with replacing(as_path(settings.out)) as file:
             _figure(curves, settings).savefig(file, format=settings.out[-3:].lower(), dpi=110)

@@ -15,6 +15,7 @@ from tfrl.cli.flags import parse_flags
 from tfrl.cli.main import APPS
 from tfrl.errors import TrainingError, UsageError
 from tfrl.files import as_path, read_json, write_json, writing
+from tfrl.machine import SHARE_OF_CORES
 from tfrl.run.directory import locked
 from tfrl.run.signals import StopSignal
 from tfrl.settings.tools import SweepSettings
@@ -97,9 +98,10 @@ def _started(job: Job, settings: SweepSettings, out: Path) -> subprocess.Popen[b
     variables = dict(os.environ)
     if settings.jobs > 1:
         threads = str(max(1, (os.cpu_count() or 1) // settings.jobs))
-        for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"):
+        for name in (SHARE_OF_CORES, "OMP_NUM_THREADS"):
             variables.setdefault(name, threads)
-    command = [sys.executable, "-m", f"apps.{settings.app}", *job.flags]
+    # Not apps.NAME: the working directory may have an apps package of its own.
+    command = [sys.executable, "-m", "tfrl", str(settings.app), *job.flags]
     with writing(out), (out / f"{job.name}.log").open("ab") as log:
         return subprocess.Popen(
             [*command, f"--run_dir={out / job.name}", "--resume"],

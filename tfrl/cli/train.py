@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import os
 import re
 import shlex
 from collections.abc import Callable
@@ -15,9 +16,10 @@ from typing import Any
 from tfrl import machine
 from tfrl.cli.trust import require_modules_again
 from tfrl.envs.group import EnvGroup, LocalGroup
+from tfrl.envs.ids import bare_id, family_of_id, registered_id
 from tfrl.envs.inspecting import task_of
-from tfrl.envs.making import bare_id, build_env, family_of_id, registered_id
-from tfrl.envs.workers import WorkerGroup
+from tfrl.envs.making import build_env
+from tfrl.envs.processes import ProcessGroup
 from tfrl.errors import UsageError
 from tfrl.run.directory import RunDirectory, refuse_changes
 from tfrl.settings.agent import AgentSettings
@@ -55,7 +57,7 @@ def train_from_flags(
         envs: EnvGroup
         if vector.vector == "async":
             envs = cleanup.enter_context(
-                contextlib.closing(WorkerGroup(make, vector.num_envs, spare))
+                contextlib.closing(ProcessGroup(make, vector.num_envs, spare))
             )
         else:
             envs = LocalGroup([cleanup.enter_context(make()) for _ in range(vector.num_envs)])
@@ -90,15 +92,11 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
     if given.get("env"):
         module, colon, _ = given["env"].rpartition(":")
         given = {**given, "env": module.strip() + colon + registered_id(given["env"])}
-        if usual := kind.family_env_kwargs.get(family_of_id(given["env"]) or ""):
-            given["env_kwargs"] = {**usual, **given.get("env_kwargs", {})}
-    if given.get("preset"):
-        given = {**given, "preset": given["preset"].lower()}
     is_worker = given.get("distribute", "none") != "none"
     if settings.run_dir is None:
         if is_worker:
             raise UsageError("Give every worker the same --run_dir.")
-        return given
+        return _with_usual_env_kwargs(kind, given, {})
     directory = RunDirectory(settings.run_dir).of_worker(
         place_from_environment().index if is_worker else 0
     )
@@ -111,6 +109,7 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
             "tfrl opens no expert just because a saved run names it. If you trust this one, give "
             f"it again: --expert={saved['expert']}"
         )
+    given = _with_usual_env_kwargs(kind, given, saved)
     before, now = (
         {**each, "env": bare_id(each["env"])} if "env" in each else each for each in (saved, given)
     )
@@ -119,16 +118,26 @@ def _over_saved_settings(kind: type[AgentSettings], given: dict[str, Any]) -> di
     return {**saved, **given}
 
 
+def _with_usual_env_kwargs(
+    kind: type[AgentSettings], given: dict[str, Any], saved: dict[str, Any]
+) -> dict[str, Any]:
+    env = given.get("env") or saved.get("env")
+    if not env or not kind.family_env_kwargs or (saved and "env_kwargs" not in given):
+        return given
+    usual = kind.family_env_kwargs.get(family_of_id(env) or "", {})
+    return {**given, "env_kwargs": {**usual, **given.get("env_kwargs", {})}}
+
+
 def _prepare_tensorflow(settings: AgentSettings, task: Task, copies: int) -> None:
     layout = ObservationLayout(task.observation_space)
     if layout.has_image:
         machine.prepare_for_images()
     inputs = sum(math.prod(leaf.shape) for leaf in layout.leaves)
     weights = sum(a * b for a, b in itertools.pairwise((inputs, *settings.hidden)))
-    if (
-        weights * settings.rows_in_update(copies) < _SMALL_PASS
-    ):  # a second thread would cost more to wake
-        machine.use_one_thread()
+    if weights * settings.rows_in_update(copies) < _SMALL_PASS:
+        machine.use_threads(1)  # a second would cost more to wake
+    elif share := os.environ.get(machine.SHARE_OF_CORES):
+        machine.use_threads(share)
     machine.import_tensorflow_quietly()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfrl.envs.making import bare_id, names_a_module, registered_id
+from tfrl.envs.ids import bare_id, names_a_module, registered_id
 from tfrl.errors import UsageError
 from tfrl.settings.run import EnvSettings
 

@@ -22,7 +22,6 @@ class Step(NamedTuple):
     """Where the actions led. At an episode's end, its final observation."""
     reward: Sequence[float]
     terminated: Sequence[bool]
-    truncated: Sequence[bool]
     life_lost: Sequence[bool]
     """Whether `info["lives"]` fell."""
     details: Sequence[Details | None]
@@ -85,7 +84,7 @@ class SeededGroup(EnvGroup):
         copies, reached = range(self.size), stack(next_obs)
         ended = [n for n in copies if terminated[n] or truncated[n]]
         now = stack(obs) if ended else reached
-        return Step(reached, reward, terminated, truncated, life_lost, details, now, copies, ended)
+        return Step(reached, reward, terminated, life_lost, details, now, copies, ended)
 
     def record(self) -> list[Any]:
         return self._call("record", [()] * self.size)
@@ -117,7 +116,6 @@ class LocalGroup(SeededGroup):
             {name: np.concatenate([x[1:], last.next_obs[name][None]]) for name, x in obs.items()},
             [*rewards, last.reward],
             [*usual, last.terminated],
-            [*usual, last.truncated],
             [*usual, last.life_lost],
             [*[None] * len(rewards), last.details],
             stack([last.obs]),

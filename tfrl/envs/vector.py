@@ -70,9 +70,9 @@ class VectorGroup(EnvGroup):
                     next_obs[name][number] = array
             info = info.get("final_info", {})
         details = [_details(info, n) if is_end[n] else None for n in range(self.size)]
-        dead, cut, lost = np.array([terminated, truncated, life_lost], bool).tolist()
+        dead, lost = np.array([terminated, life_lost], bool).tolist()
         moved = np.flatnonzero(stepped).tolist()
-        return Step(next_obs, reward.tolist(), dead, cut, lost, details, obs, moved, ended)
+        return Step(next_obs, reward.tolist(), dead, lost, details, obs, moved, ended)
 
     def record(self) -> list[Any]:
         return [{"seed": self._seed, "episode": self._turns, "steps": 0}] * self.size

@@ -29,11 +29,14 @@ class Parameter(keras.Layer):
 
 
 def observation_network(
-    features: FeatureShape, outputs: int, settings: AgentSettings, activation: str | None = None
+    features: FeatureShape,
+    outputs: int,
+    settings: AgentSettings,
+    output_activation: str | None = None,
 ) -> keras.Model:
     """Convolutions for any images, then the relu layers of `settings.hidden`, then `outputs`."""
     inputs, joined = inputs_and_vector(features, settings)
-    last = dense(outputs, activation)
+    last = dense(outputs, output_activation)
     return keras.Model(inputs, last(_hidden_layers(joined, settings.hidden, layer_norm=False)))
 
 

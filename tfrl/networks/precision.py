@@ -8,11 +8,15 @@ import keras
 _PRODUCTS = (keras.layers.Dense, keras.layers.Conv2D)
 
 
-@contextlib.contextmanager
-def mixed_precision(layers: Sequence[keras.Layer]) -> Iterator[None]:
+def hidden_products(layers: Sequence[keras.Layer]) -> list[keras.Layer]:
     """A model's last layer is left out: 8 bits of a value would drown its TD error."""
     last = {id(each.layers[-1]) for each in layers if isinstance(each, keras.Model) and each.layers}
-    hidden = [each for each in layers if type(each) in _PRODUCTS and id(each) not in last]
+    return [each for each in layers if type(each) in _PRODUCTS and id(each) not in last]
+
+
+@contextlib.contextmanager
+def mixed_precision(layers: Sequence[keras.Layer]) -> Iterator[None]:
+    hidden = hidden_products(layers)
     before = [layer.dtype_policy for layer in hidden]
     for layer in hidden:
         layer.dtype_policy = "mixed_bfloat16"

@@ -1,63 +1,164 @@
-"""The distributions of stochastic policies.
+"""The action distributions of the on-policy agents, one for each kind of action space.
 
-Learning uses TensorFlow Probability. Acting draws from the same distributions in NumPy, because
-a call into TensorFlow for every step would cost more than the step.
+Learning uses TensorFlow Probability. Acting draws from the same distributions in NumPy.
 """
 
+import abc
+import math
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from tfrl.errors import UsageError
+from tfrl.networks.defaults import Parameter
+from tfrl.policies.policy import Greedy, Head, as_is, most_likely
+from tfrl.settings.on_policy import OnPolicySettings
 from tfrl.spaces import array_ops
+from tfrl.spaces.actions import Actions, BinaryActions, ContinuousActions, MultiDiscreteActions
 from tfrl.spaces.array_ops import Array, Ops
+from tfrl.state import Stateful
 
-_LOWEST_LOG_STD, _HIGHEST_LOG_STD = -20.0, 2.0
-
-
-class SquashedGaussian:
-    """tanh of a Gaussian. A network's outputs are its means, then its log deviations."""
-
-    def __init__(self, outputs: tf.Tensor) -> None:
-        mean, log_std = _mean_and_log_std(tf, outputs)
-        self._gaussian = tfp.distributions.Normal(mean, tf.exp(log_std))
-
-    def sample(self, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Actions that gradients flow through, and their log-probabilities."""
-        unsquashed = self._gaussian.sample(seed=seed)
-        return tf.tanh(unsquashed), self.log_prob(unsquashed)
-
-    def log_prob(self, unsquashed: tf.Tensor) -> tf.Tensor:
-        # From the value before tanh: a saturated action cannot be inverted.
-        stretch = tfp.bijectors.Tanh().forward_log_det_jacobian(unsquashed, event_ndims=0)
-        return tf.reduce_sum(self._gaussian.log_prob(unsquashed) - stretch, axis=1)
-
-    @staticmethod
-    def deterministic(ops: Ops, outputs: Array) -> Array:
-        return ops.tanh(outputs[:, : outputs.shape[1] // 2])
-
-    @staticmethod
-    def sample_on_host(outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        mean, log_std = _mean_and_log_std(array_ops, outputs)
-        return np.tanh(mean + np.exp(log_std) * generator.standard_normal(mean.shape, np.float32))
+_INSIDE = 1 - 1e-6  # a Beta has no density at its ends
+_NEVER = -1e9
 
 
-def categorical(logits: tf.Tensor) -> Any:
-    return tfp.distributions.Categorical(logits=logits, dtype=tf.int64)
+class Distribution(Stateful, abc.ABC):
+    """Over actions as the agent stores them, given a network's `outputs` numbers."""
+
+    outputs: int
+    deterministic: Head
+    trainable_variables: tuple[Any, ...] = ()
+
+    @abc.abstractmethod
+    def of(self, outputs: tf.Tensor) -> Any:
+        """A TensorFlow Probability distribution, over each part of an action apart."""
+
+    @abc.abstractmethod
+    def sample_on_host(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray: ...
+
+    def event(self, action: tf.Tensor) -> tf.Tensor:
+        return action
+
+    def log_prob_and_entropy(self, outputs: tf.Tensor, action: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        distribution = self.of(outputs)
+        parts = distribution.log_prob(self.event(action)), distribution.entropy()
+        return tuple(part if len(part.shape) == 1 else tf.reduce_sum(part, 1) for part in parts)
 
 
-def probabilities_on_host(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
+class Gaussian(Distribution):
+    """The outputs are its means. Its deviations are learned, and the same in every state."""
+
+    saved = ("log_std",)
+
+    def __init__(self, size: int, std: float) -> None:
+        self.outputs, self.deterministic = size, as_is
+        self.log_std = Parameter(math.log(std), (size,))
+        self.trainable_variables = (self.log_std.value,)
+        self.after_restore()
+
+    def after_restore(self) -> None:
+        self._std = np.exp(self.log_std.value.numpy())[None]
+
+    def of(self, outputs: tf.Tensor) -> Any:
+        return tfp.distributions.Normal(outputs, tf.exp(self.log_std.value))
+
+    def sample_on_host(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return outputs + self._std * generator.standard_normal(outputs.shape, np.float32)
 
 
-def choose_on_host(probabilities: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    running = probabilities.cumsum(axis=1)
-    return (running > generator.random((len(running), 1)) * running[:, -1:]).argmax(axis=1)
+class Beta(Distribution):
+    """Stretched over [-1, 1], with both parameters above 1 (Chou et al. 2017)."""
+
+    def __init__(self, size: int) -> None:
+        self.outputs, self.deterministic = 2 * size, self._mean
+
+    def of(self, outputs: tf.Tensor) -> Any:
+        return tfp.distributions.Beta(*self._parameters(tf, outputs))
+
+    def event(self, action: tf.Tensor) -> tf.Tensor:
+        return (tf.clip_by_value(action, -_INSIDE, _INSIDE) + 1) / 2
+
+    def sample_on_host(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return np.asarray(2 * generator.beta(*self._parameters(array_ops, outputs)) - 1, np.float32)
+
+    def _mean(self, ops: Ops, outputs: Array) -> Array:
+        up, down = self._parameters(ops, outputs)
+        return (up - down) / (up + down)
+
+    def _parameters(self, ops: Ops, outputs: Array) -> tuple[Array, Array]:
+        # Softplus, in operations that every export has. The halves keep its slope at 0.
+        size = ops.abs(outputs)
+        both = 1 + (outputs + size) / 2 + ops.math.log(1 + ops.exp(-size))
+        return both[:, : self.outputs // 2], both[:, self.outputs // 2 :]
 
 
-def _mean_and_log_std(ops: Ops, outputs: Array) -> tuple[Array, Array]:
-    size = outputs.shape[1] // 2
-    log_std = ops.minimum(ops.maximum(outputs[:, size:], _LOWEST_LOG_STD), _HIGHEST_LOG_STD)
-    return outputs[:, :size], log_std
+class Categorical(Distribution):
+    def __init__(self, size: int) -> None:
+        self.outputs, self.deterministic = size, most_likely
+
+    def of(self, outputs: tf.Tensor) -> Any:
+        return tfp.distributions.OneHotCategorical(logits=outputs, dtype=tf.float32)
+
+    def event(self, action: tf.Tensor) -> tf.Tensor:
+        return tf.one_hot(action, self.outputs)  # the gradient of a gather is slow under XLA
+
+    def sample_on_host(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return (outputs + generator.gumbel(size=outputs.shape)).argmax(-1)
+
+
+class MultiCategorical(Distribution):
+    """The outputs are the logits of each part in turn."""
+
+    def __init__(self, counts: np.ndarray) -> None:
+        self.outputs, self.deterministic = int(counts.sum()), Greedy(self._table)
+        # A table with a row for each part, whose shorter rows are filled with what is never drawn.
+        choices = np.arange(counts.max())
+        self._places = np.minimum((counts.cumsum() - counts)[:, None] + choices, self.outputs - 1)
+        self._filling = np.where(choices < counts[:, None], 0, _NEVER).astype(np.float32)
+
+    def of(self, outputs: tf.Tensor) -> Any:
+        return tfp.distributions.OneHotCategorical(self._table(tf, outputs), dtype=tf.float32)
+
+    def event(self, action: tf.Tensor) -> tf.Tensor:
+        return tf.one_hot(action, self._places.shape[1])
+
+    def sample_on_host(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        logits = self._table(array_ops, outputs)
+        return (logits + generator.gumbel(size=logits.shape)).argmax(-1)
+
+    def _table(self, ops: Ops, outputs: Array) -> Array:
+        return ops.gather(outputs, self._places.astype(np.int32), axis=1) + self._filling
+
+
+class Bernoulli(Distribution):
+    def __init__(self, size: int) -> None:
+        self.outputs, self.deterministic = size, lambda ops, logits: ops.cast(logits > 0, "int64")
+
+    def of(self, outputs: tf.Tensor) -> Any:
+        return tfp.distributions.Bernoulli(logits=outputs)
+
+    def sample_on_host(self, outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return (outputs > generator.logistic(size=outputs.shape)).astype(np.int64)
+
+
+def distribution_for(actions: Actions, settings: OnPolicySettings) -> Distribution:
+    if isinstance(actions, ContinuousActions):
+        if settings.distribution == "gaussian":
+            return Gaussian(actions.size, settings.initial_std)
+        if not actions.is_bounded:
+            raise UsageError(
+                "A Beta policy is stretched over the bounds of the action space, and this one is "
+                "unbounded. Give the Box a finite low and high, or use distribution=gaussian."
+            )
+        return Beta(actions.size)
+    return discrete_distribution(actions)
+
+
+def discrete_distribution(actions: Actions) -> Distribution:
+    if isinstance(actions, BinaryActions):
+        return Bernoulli(actions.size)
+    if isinstance(actions, MultiDiscreteActions):
+        return MultiCategorical(actions.counts)
+    return Categorical(actions.size)

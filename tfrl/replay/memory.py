@@ -25,12 +25,3 @@ def check_fits(rows: int, size: int) -> None:
         )
     if rows > MOST_ROWS:
         raise UsageError(f"The replay capacity must be at most {MOST_ROWS:,}, not {rows:,}.")
-
-
-def check_rollout_fits(rows: int, observation_size: int) -> None:
-    # Each row has two observations, on the host and again in the learning call.
-    if (size := 4 * rows * observation_size) > memory_limit():
-        raise UsageError(
-            f"A rollout of {rows:,} steps needs {format_size(size)} of memory, and this machine "
-            f"has {format_size(memory_limit())}. Lower rollout_steps or num_envs."
-        )

@@ -94,6 +94,10 @@ class Store(Stateful):
         if staged := len(self._staging):
             self._write(*self.take_block(small=staged <= _SMALL_BLOCK))
 
+    def bytes_after(self, steps: int) -> int:
+        """The size of its rows, once this many more have come."""
+        return ring_bytes(self.schema, min(self.ring.size, len(self) + steps))
+
     def take_block(self, small: bool = False) -> list[np.ndarray]:
         """The staged rows, which the caller must now pass to `write`."""
         self.ring.reserve(self.ledger.slots)

@@ -1,6 +1,5 @@
 """What a new run takes from other runs: weights to start from, or an agent's borrowed parts."""
 
-import dataclasses
 from typing import Any
 
 import keras
@@ -43,7 +42,7 @@ def _start_from(agent: Agent, tree: Tree, run_dir: str) -> None:
         [name for name in tree["factories"] if name in networks],
         {name: each for name, each in agent.factories.items() if name in networks},
     )
-    for field in dataclasses.fields(agent.settings):
+    for field in agent.settings.fields():
         if field.metadata["of_network"] and field.name in tree["settings"]:
             theirs = parse(field, tree["settings"][field.name])
             if theirs != getattr(agent.settings, field.name):

@@ -8,11 +8,8 @@ from typing import Any, TypeVar
 from tfrl.agents.base import Agent
 from tfrl.cluster import Cluster
 from tfrl.errors import DamagedFileError, StorageError, UsageError, warn
-from tfrl.files import PARTIAL_SUFFIX, PathLike, writing
+from tfrl.files import PARTIAL_SUFFIX, writing
 from tfrl.run.directory import STEP_FILES, RunDirectory
-from tfrl.settings.catalog import AGENTS
-from tfrl.settings.fields import checked
-from tfrl.settings.run import Checkpoint
 from tfrl.spaces.task import Task
 from tfrl.state import Stateful, Tree, capture, restore
 from tfrl.state.archive import read_archive, write_archive
@@ -63,6 +60,11 @@ class Checkpoints:
         """Brings back the newest whole state, if there is any."""
 
         def bring_back(tree: Tree) -> None:
+            if tree["class"] != type(agent).__name__:
+                raise UsageError(
+                    f"This run's agent is a {tree['class']}, so a {type(agent).__name__} cannot "
+                    "resume it. To start from its weights, use init_from."
+                )
             check_factories(tree["factories"], agent.factories)
             Task.from_json(tree["task"]).check_fits(agent.task)
             restore(agent, tree["agent"], "agent")
@@ -100,41 +102,18 @@ class Checkpoints:
         return self._folder / f"step-{step:012}.zip"
 
 
-def load(
-    run_dir: PathLike,
-    checkpoint: Checkpoint = "last",
-    agent_class: type[Agent] | None = None,
-    **factories: Any,
-) -> Agent:
-    """The agent of a run, without its replay buffer. Nothing that the run names is imported.
-
-    A run with the user's own networks or optimizers needs the same `factories` again, and one of
-    the user's own algorithm needs its `agent_class`. DAgger trains on only if given an `expert`.
-    """
-
-    def rebuild(tree: Tree) -> Agent:
-        kind = agent_class or _shipped_class(tree)
-        check_factories(tree["factories"], {**factories, "expert": None})
-        settings = {**tree["settings"], "distribute": "none"}
-        settings.pop("expert", None)  # it may be a SavedModel, which is a program
-        agent = kind(Task.from_json(tree["task"]), **settings, **factories)
-        return restore(agent, tree["agent"], "agent")
-
-    directory = RunDirectory(run_dir)
-    directory.read_config()
-    if checked("checkpoint", Checkpoint, checkpoint) == "last":
-        return with_newest(directory, rebuild)
-    if not (best := Checkpoints(directory).best).exists():
-        raise StorageError(
-            f"The run at {directory.path} has no best checkpoint, as it has made no evaluation."
-        )
-    return _first_whole([best], rebuild)[1]
-
-
 def with_newest(directory: RunDirectory, use: Callable[[Tree], T]) -> T:
     if not (paths := Checkpoints(directory).newest_first()):
         raise StorageError(f"The run at {directory.path} has no checkpoint yet.")
     return _first_whole(paths, use)[1]
+
+
+def with_best(directory: RunDirectory, use: Callable[[Tree], T]) -> T:
+    if not (best := Checkpoints(directory).best).exists():
+        raise StorageError(
+            f"The run at {directory.path} has no best checkpoint, as it has made no evaluation."
+        )
+    return _first_whole([best], use)[1]
 
 
 def _first_whole(
@@ -160,16 +139,6 @@ def _describe(agent: Agent) -> Tree:
         "task": agent.task.as_json(),
         "agent": capture(agent),
     }
-
-
-def _shipped_class(tree: Tree) -> type[Agent]:
-    entry = AGENTS.get(tree["app"])
-    if entry is None or entry.class_name != tree["class"]:
-        raise UsageError(
-            f"This run's agent is a {tree['class']}, which is not part of tfrl. Open it in Python: "
-            f"tfrl.load(run_dir, agent_class={tree['class']})."
-        )
-    return entry.agent_class()
 
 
 def check_factories(saved: list[str], given: dict[str, Any]) -> None:

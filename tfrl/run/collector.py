@@ -62,14 +62,14 @@ class Collector(Stateful, abc.ABC):
 
     def finished(self, number: int, details: Mapping[str, float]) -> Episode:
         self.episodes += 1
+        own = {name: value for name, value in details.items() if name != SUCCESS}
         return Episode(
-            self.step,
-            self.episodes,
-            self.returns[number],
-            self.lengths[number],
-            dict(self._agent.latest),
-            self._frame_skip and self._frame_skip * self.step,
-            {name: value for name, value in details.items() if name != SUCCESS},
+            step=self.step,
+            episode=self.episodes,
+            episode_return=self.returns[number],
+            length=self.lengths[number],
+            metrics={**own, **self._agent.latest},
+            total_frames=self._frame_skip and self._frame_skip * self.step,
         )
 
     def refuse_another_environment(self) -> None:

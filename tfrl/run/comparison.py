@@ -72,6 +72,8 @@ def _read(path: Path, metric: str, x: str) -> Run | None:
     settings = {name: _text(value) for name, value in given.items() if name not in _IGNORED}
     logs = [read_rows(log) for log in (directory.evaluations, directory.progress) if log.exists()]
     columns = {name for rows in logs for row in rows[:1] for name in row if name}
+    if len(alike := [name for name in columns if name.lower() == metric.lower()]) == 1:
+        metric = alike[0]
     for rows in logs:
         if rows := [row for row in rows if (row.get(metric) or "").strip()]:
             try:

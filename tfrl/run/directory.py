@@ -1,7 +1,6 @@
 """The run directory: its paths, its lock and its config.json."""
 
 import contextlib
-import dataclasses
 import importlib.metadata
 import platform
 import shutil
@@ -122,7 +121,7 @@ def refuse_changes(
     kind: type[Settings], saved: Mapping[str, Any], given: Mapping[str, Any], prefix: str = ""
 ) -> None:
     """Refuses, by name, a setting that a resumed run cannot take another value of."""
-    for field in dataclasses.fields(kind):
+    for field in kind.fields():
         name = field.name
         if name in saved and name in given and not field.metadata["may_change"]:
             was, now = parse(field, saved[name]), parse(field, given[name])

@@ -81,4 +81,6 @@ def play(act: Act, envs: EnvGroup, episodes: int, seed: int) -> Evaluation:
     totals, durations, details = zip(*results, strict=True)
     names = dict.fromkeys(name for each in details for name in each)
     means = {name: float(np.mean([each.get(name, 0.0) for each in details])) for name in names}
-    return Evaluation(totals, durations, means.pop(SUCCESS, None), metrics=means)
+    return Evaluation(
+        returns=totals, lengths=durations, success_rate=means.pop(SUCCESS, None), metrics=means
+    )

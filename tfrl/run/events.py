@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Episode:
     """A training episode that has ended."""
 
@@ -16,14 +16,12 @@ class Episode:
     episode_return: float
     length: int
     metrics: Mapping[str, float] = field(default_factory=dict)
-    """The agent's latest losses and the like. Empty before it has learnt anything."""
-    frames: int | None = None
+    """The agent's latest losses and the like, once it has learnt, and a team's `return_NAME`."""
+    total_frames: int | None = None
     """In an Atari game: `step` times the frame skip."""
-    details: Mapping[str, float] = field(default_factory=dict)
-    """For a team: each agent's return, as `return_NAME`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evaluation:
     """Episodes played with the deterministic policy."""
 

@@ -11,8 +11,8 @@ from tfrl.agents.base import Agent
 from tfrl.deploy.exported import open_export
 from tfrl.errors import UsageError, warn
 from tfrl.files import as_path
-from tfrl.run.checkpoints import load
 from tfrl.run.directory import RunDirectory
+from tfrl.run.loading import load
 from tfrl.spaces.observations import Act, Leaves, ObservationLayout, batch_size
 from tfrl.spaces.task import Task
 

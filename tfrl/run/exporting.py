@@ -22,7 +22,7 @@ from tfrl.files import PathLike, as_path, swap_in, write_json, writing
 from tfrl.policies.observation_sample import ObservationSample
 from tfrl.run.evaluation import play
 from tfrl.seeding import host_generator
-from tfrl.settings.tools import FILES, TOLERANCES, Format, FormatSettings, Precision
+from tfrl.settings.tools import FILES, Format, FormatSettings, Precision
 from tfrl.spaces.observations import Act, Leaves, ObservationLayout, batch_size
 
 _RANDOM_OBSERVATIONS = 64
@@ -142,8 +142,7 @@ def _draft(
     compared_on = {"observations": batch_size(obs), "source": source}
     opened = convert(player.policy, obs, folder, settings.kinds)
     for (format, precision), exported in zip(settings.kinds, opened, strict=True):
-        tolerance = TOLERANCES[precision] if settings.tolerance is None else settings.tolerance
-        facts = check(exported, player, obs, tolerance)
+        facts = check(exported, player, obs, settings.tolerance_for(precision))
         files[exported.path.name] = {"precision": precision, **facts, "compared_on": compared_on}
         lite = exported if format == "tflite" else lite
     return files, lite

@@ -41,9 +41,9 @@ class Journal(Stateful):
             self._board.scalars(event.step or 0, "eval", event.summary())
             return
         outcome = {"episode": event.episode, "return": event.episode_return, "length": event.length}
-        metrics = {name: f"{value:.6g}" for name, value in event.metrics.items()}
-        frames = {} if event.frames is None else {"frames": event.frames}
-        self.episodes.append({**when, **outcome, **frames, **event.details, **metrics})
+        metrics = {name: str(np.float32(value)) for name, value in event.metrics.items()}
+        frames = {} if event.total_frames is None else {"frames": event.total_frames}
+        self.episodes.append({**when, **outcome, **frames, **metrics})
         self._uncharted.append(event)
 
     def chart(self, step: int, speed: float, metrics: Mapping[str, float]) -> None:

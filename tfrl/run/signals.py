@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-from tfrl.envs.workers import STOP_SIGNALS
+from tfrl.envs.processes import STOP_SIGNALS
 
 
 class StopSignal:

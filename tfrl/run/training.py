@@ -13,6 +13,7 @@ from tfrl.envs.inspecting import AnyEnv, members, task_of, twin_of
 from tfrl.envs.vector import as_group
 from tfrl.errors import ExportError, UsageError, warn
 from tfrl.files import PathLike
+from tfrl.run.advice import advise
 from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, locked, refuse_changes
 from tfrl.run.events import Callback, Evaluation
@@ -127,6 +128,7 @@ def _start_and_run(
     )
     config = {**env_settings, **settings.as_json(), **agent.stored_settings}
     agent.meet_expert(functools.partial(open_expert, agent.task))
+    advise(agent, envs.size)
     agent.start(envs, settings.steps)
     for each in (agent, *agent.players.values()):
         each.task = dataclasses.replace(each.task, env=EnvSettings.picked_from(config))

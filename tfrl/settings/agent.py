@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from tfrl.errors import UsageError, suggestion
-from tfrl.settings.fields import Settings, setting
+from tfrl.settings.fields import Settings, setting, tidied
 
 Presets = Mapping[str, Mapping[str, Any]]
 GoalStrategy = Literal["future", "final", "prefix"]
@@ -35,6 +35,15 @@ def _convolution_layers(text: str | None) -> list[tuple[int, int, int]]:
     return layers
 
 
+def _tidy_convolutions(text: str) -> str | None:
+    layers = [] if text.lower() == "none" else _convolution_layers(text)
+    return ",".join(":".join(map(str, layer)) for layer in layers) or None
+
+
+def _tidy_preset(name: str) -> str | None:
+    return None if name.lower() == "none" else name.lower()
+
+
 @dataclass(frozen=True)
 class AgentSettings(Settings):
     app: ClassVar[str]
@@ -51,7 +60,7 @@ class AgentSettings(Settings):
     """Values that apply by themselves to a family of environments, and by name to any other."""
 
     seed: int = setting(0, "Seeds everything: the same command gives the same run.", at_least=0)
-    preset: str | None = setting(None, "A named set of values.")
+    preset: str | None = tidied(setting(None, "A named set of values."), _tidy_preset)
     compile: Literal["auto", "xla", "graph", "eager"] = setting(
         "auto",
         "auto is xla unless a layer does not support it. eager is for a debugger.",
@@ -67,14 +76,14 @@ class AgentSettings(Settings):
     hidden: tuple[int, ...] = setting(
         (256, 256), "Units in each hidden layer.", at_least=1, at_most=16_384, of_network=True
     )
-    convolutions: str | None = setting(
-        None,
-        "For images: each layer's filters:kernel:stride, as in 32:8:4,64:4:2. By default, layers "
-        "that suit the image's size.",
-        tidy=lambda text: (
-            ",".join(":".join(map(str, x)) for x in _convolution_layers(text)) or None
+    convolutions: str | None = tidied(
+        setting(
+            None,
+            "For images: each layer's filters:kernel:stride, as in 32:8:4,64:4:2. By default, "
+            "layers that suit the image's size.",
+            of_network=True,
         ),
-        of_network=True,
+        _tidy_convolutions,
     )
     learning_rate: float = setting(1e-3, "The optimizer's step size.", above=0)
     learning_rate_decay: float = setting(
@@ -107,6 +116,10 @@ class AgentSettings(Settings):
     def convolution_layers(self) -> list[tuple[int, int, int]]:
         return _convolution_layers(self.convolutions)
 
+    def idle(self) -> dict[str, str]:
+        """The settings that have no effect, each with the reason."""
+        return {"terminal_on_life_loss": "in a team"} if self.is_team else {}
+
     def check(self) -> None:
         if self.distribute == "none":
             return
@@ -114,7 +127,9 @@ class AgentSettings(Settings):
             raise UsageError(f"{self.app} cannot train on several machines. Leave distribute out.")
         if self.compile == "xla":
             raise UsageError("XLA on a CPU cannot reach other workers. Use compile=graph or auto.")
-        if getattr(self, "train_every", 0) == "episode" or getattr(self, "whole_episodes", False):
+        if getattr(self, "train_every", 0) == "episode" or getattr(
+            self, "episode_ends_rollout", False
+        ):
             raise UsageError(
                 "Workers must make equal numbers of updates, and their episodes differ in length. "
                 "So they cannot learn after each episode."
@@ -123,7 +138,7 @@ class AgentSettings(Settings):
     @classmethod
     def with_presets(cls, family: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
         """`given`, over its named preset, over the preset of the environment's family."""
-        name = str(given.get("preset") or "").strip().lower()
+        name = _tidy_preset(str(given.get("preset") or "").strip()) or ""
         named = {**cls.presets, **cls.family_presets}
         if name and name not in named:
             known = f"It has: {', '.join(named)}." if named else "It has none."
@@ -152,10 +167,10 @@ class OffPolicySettings(AgentSettings):
     )
     epsilon: float = setting(0.0, "The chance of a random action.", at_least=0, at_most=1)
     epsilon_final: float | None = setting(
-        None, "What epsilon falls to. By default it stays.", at_least=0, at_most=1
+        None, "What epsilon falls to. With none, it stays.", at_least=0, at_most=1
     )
     epsilon_steps: int | None = setting(
-        None, "Steps over which epsilon falls. By default, the run's.", at_least=1
+        None, "Steps over which epsilon falls. With none, the run's.", at_least=1
     )
     replay_capacity: int = setting(1_000_000, "Rows that the replay buffer keeps.", at_least=1)
     n_step: int = setting(1, "Rewards summed into a target.", at_least=1, at_most=1000)
@@ -187,6 +202,20 @@ class OffPolicySettings(AgentSettings):
     def horizons(self) -> tuple[int, ...]:
         """An update is given an n-step batch for each of these n, all of the same rows."""
         return (self.n_step,)
+
+    def idle(self) -> dict[str, str]:
+        idle = super().idle()
+        if self.sampler != "prioritized":
+            idle |= dict.fromkeys(
+                ("priority_alpha", "priority_beta"), "without sampler=prioritized"
+            )
+        if self.sampler != "buckets":
+            idle |= dict.fromkeys(("bucket_threshold", "bucket_share"), "without sampler=buckets")
+        if self.hindsight is None:
+            idle["n_goals"] = "without hindsight"
+        if self.updates_per_call:
+            idle["updates_per_step"] = "beside updates_per_call"
+        return idle
 
     def check(self) -> None:
         super().check()

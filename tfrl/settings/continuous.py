@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tfrl.settings.agent import ActorCriticSettings, Presets
+from tfrl.settings.agent import ActorCriticSettings, Presets, extended
 from tfrl.settings.fields import inherited, setting
 
 
@@ -25,6 +25,9 @@ class ContinuousSettings(ActorCriticSettings):
 @dataclass(frozen=True)
 class DDPGSettings(ContinuousSettings):
     app = "ddpg"
+    family_presets: ClassVar[Presets] = extended(
+        ContinuousSettings.family_presets, mujoco={"hidden": (128, 128), "tau": 0.02}
+    )
     presets: ClassVar[Presets] = {
         "episodic": {
             "train_every": "episode",
@@ -50,6 +53,7 @@ class DDPGSettings(ContinuousSettings):
 class TD3Settings(DDPGSettings):
     app = "td3"
     presets: ClassVar[Presets] = {}
+    family_presets: ClassVar[Presets] = ContinuousSettings.family_presets
 
     policy_delay: int = setting(
         2, "Critic updates for each update of the actor and the targets.", at_least=1
@@ -69,3 +73,7 @@ class SACSettings(ContinuousSettings):
     target_entropy: float | None = setting(
         None, "For actions in [-1, 1]. By default, minus the number of action dimensions."
     )
+
+    def idle(self) -> dict[str, str]:
+        fixed = {} if self.learn_temperature else {"target_entropy": "without learn_temperature"}
+        return super().idle() | fixed

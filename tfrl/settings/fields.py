@@ -1,6 +1,7 @@
 """Declares a setting, and reads its value as a program passes it or a person types it."""
 
 import dataclasses
+import functools
 import json
 import math
 import numbers
@@ -32,12 +33,11 @@ def setting(
     at_most: float | None = None,
     may_change: bool = False,
     of_network: bool = False,
-    tidy: Callable[[Any], Any] | None = None,
 ) -> Any:
     """A field of a `Settings` class.
 
     `may_change` lets a resumed run take another value. `of_network` marks one that gives weights
-    their meaning. `tidy` gives a value its one spelling.
+    their meaning, so that `init_from` needs the same.
     """
     limits = {"at least": at_least, "above": above, "at most": at_most}
     metadata = {
@@ -45,7 +45,6 @@ def setting(
         "limits": {words: limit for words, limit in limits.items() if limit is not None},
         "may_change": may_change,
         "of_network": of_network,
-        "tidy": tidy,
     }
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
@@ -60,7 +59,7 @@ class Settings:
     """The list that takes an app's arguments that are not flags."""
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
+        for field in self.fields():
             object.__setattr__(self, field.name, parse(field, getattr(self, field.name)))
         self.check()
 
@@ -68,8 +67,24 @@ class Settings:
         """Refuses values that are fine alone but not together."""
 
     @classmethod
+    @functools.cache
+    def fields(cls) -> tuple[dataclasses.Field[Any], ...]:
+        if any(isinstance(x, dataclasses.Field) for x in vars(cls).values()):
+            raise UsageError(f"{cls.__name__} needs @dataclasses.dataclass(frozen=True).")
+        hints = typing.get_type_hints(cls)  # annotations may be text
+        for field in (fields := dataclasses.fields(cls)):
+            if "help" not in field.metadata:
+                raise UsageError(f"Declare {field.name} with tfrl.setting(default, help).")
+            field.type = hints[field.name]
+        return fields
+
+    @classmethod
     def names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls)]
+        return [field.name for field in cls.fields()]
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {field.name: default_of(field) for field in cls.fields()}
 
     @classmethod
     def picked_from(cls, values: Mapping[str, Any]) -> Self:
@@ -91,6 +106,11 @@ def inherited(parent: type[Settings], name: str, default: Any) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def tidied(field: Any, tidy: Callable[[str], str | None]) -> Any:
+    """A setting of text, which `tidy` gives its one spelling."""
+    return dataclasses.field(default=field.default, metadata={**field.metadata, "tidy": tidy})
+
+
 def default_of(field: dataclasses.Field[Any]) -> Any:
     return field.default_factory() if callable(field.default_factory) else field.default
 
@@ -110,7 +130,7 @@ def parse(field: dataclasses.Field[Any], value: Any) -> Any:
         if isinstance(item, int | float):
             check_limits(field.name, item, field.metadata.get("limits", {}))
     tidy = field.metadata.get("tidy")
-    return tidy(parsed) if tidy else parsed
+    return tidy(parsed) if tidy and parsed else parsed
 
 
 def checked(name: str, kind: Any, value: Any, **limits: Any) -> Any:

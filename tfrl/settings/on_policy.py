@@ -38,7 +38,9 @@ class OnPolicySettings(CriticSettings):
     rollout_steps: int = setting(
         2048, "Steps of each copy of the environment in a rollout.", at_least=1, at_most=1_000_000
     )
-    whole_episodes: bool = setting(False, "End a rollout early, as soon as an episode ends.")
+    episode_ends_rollout: bool = setting(
+        False, "End a rollout early, as soon as any copy's episode ends."
+    )
     gae_lambda: float = setting(
         0.95, "Advantages go from one-step at 0 to Monte Carlo at 1.", at_least=0, at_most=1
     )
@@ -54,6 +56,10 @@ class OnPolicySettings(CriticSettings):
         0.6, "gaussian: the deviation at the start, as a share of half the action range.", above=0
     )
 
+    def idle(self) -> dict[str, str]:
+        beta = {"initial_std": "with distribution=beta"} if self.distribution == "beta" else {}
+        return super().idle() | beta
+
 
 @dataclass(frozen=True)
 class A2CSettings(OnPolicySettings):
@@ -61,9 +67,9 @@ class A2CSettings(OnPolicySettings):
     presets: ClassVar[Presets] = {
         "episodic": {
             "num_envs": 1,
-            "whole_episodes": True,
+            "episode_ends_rollout": True,
             "rollout_steps": 1_000,
-            "critic_steps": 10,
+            "critic_updates": 10,
             "tau": 0.1,
             "distribution": "beta",
             "learning_rate": 3e-3,
@@ -80,7 +86,9 @@ class A2CSettings(OnPolicySettings):
     rollout_steps: int = inherited(OnPolicySettings, "rollout_steps", 32)
     learning_rate_decay: float = inherited(AgentSettings, "learning_rate_decay", 0.9)
     normalize_advantages: bool = inherited(OnPolicySettings, "normalize_advantages", False)
-    critic_steps: int = setting(1, "The critic's steps on a rollout.", at_least=1, at_most=10_000)
+    critic_updates: int = setting(
+        1, "The critic's updates on a rollout.", at_least=1, at_most=10_000
+    )
     tau: float = setting(
         1.0,
         "How far a target critic moves in each of them. At 1 there is none.",

@@ -56,6 +56,10 @@ class DAggerSettings(ImitationSettings):
         10, "Updates after each episode.", at_least=1, at_most=1_000_000
     )
 
+    def idle(self) -> dict[str, str]:
+        names = ("gamma", "clip_rewards", "terminal_on_life_loss")
+        return dict.fromkeys(names, "in dagger, which learns from no reward")
+
 
 @dataclass(frozen=True)
 class PlannerSettings(ImitationSettings):
@@ -83,6 +87,9 @@ class PiIWSettings(PlannerSettings):
         "dynamic", "The last hidden layer's units, on or off; or the colours in each tile."
     )
     tiles: int = setting(10, "basic: tiles along each side of the image.", at_least=1, at_most=84)
+
+    def idle(self) -> dict[str, str]:
+        return {} if self.features == "basic" else {"tiles": "without features=basic"}
 
 
 @dataclass(frozen=True)

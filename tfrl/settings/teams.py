@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tfrl.errors import UsageError
-from tfrl.settings.agent import OffPolicySettings, Presets
-from tfrl.settings.fields import inherited, setting
+from tfrl.settings.agent import Presets
+from tfrl.settings.fields import setting
 from tfrl.settings.on_policy import PPOSettings
 from tfrl.settings.value_based import QRDQNSettings
 
@@ -40,12 +40,15 @@ class MultiDQNSettings(QRDQNSettings):
     }
 
     epsilon_steps: int | None = setting(
-        None, "Steps over which epsilon falls. By default, half of the run's.", at_least=1
+        None, "Steps over which epsilon falls. With none, half of the run's.", at_least=1
     )
-    epsilon_final: float | None = inherited(OffPolicySettings, "epsilon_final", 0.05)
     distributional: bool = setting(
         True, "Each agent is a QR-DQN. Without it, a plain DQN.", of_network=True
     )
+
+    def idle(self) -> dict[str, str]:
+        plain = {} if self.distributional else {"quantiles": "without distributional"}
+        return super().idle() | plain
 
     def check(self) -> None:
         super().check()

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tfrl.errors import UsageError, require_extra, suggestion
 from tfrl.settings.catalog import AGENTS
-from tfrl.settings.fields import Settings, setting
+from tfrl.settings.fields import Settings, setting, tidied
 from tfrl.settings.run import Checkpoint
 
 _MOST_RUNS = 10_000
@@ -28,8 +28,8 @@ class FormatSettings(Settings):
     precision: Precision = setting("float32", "That of the TFLite file. The others are float32.")
     tolerance: float | None = setting(
         None,
-        "The largest difference from the agent that is kept: a share of the action range, or for "
-        "discrete actions the share that differ. By default "
+        "The largest difference from the agent that is kept in a file of that precision: a share "
+        "of the action range, or for discrete actions the share that differ. By default "
         + ", ".join(f"{limit:g} for {name}" for name, limit in TOLERANCES.items())
         + ".",
         at_least=0,
@@ -42,6 +42,11 @@ class FormatSettings(Settings):
     def kinds(self) -> list[tuple[Format, Precision]]:
         formats = dict.fromkeys(self.format)
         return [(each, self.precision if each == "tflite" else "float32") for each in formats]
+
+    def tolerance_for(self, precision: Precision) -> float:
+        if self.tolerance is None or precision != self.precision:
+            return TOLERANCES[precision]
+        return self.tolerance
 
     def check(self) -> None:
         if not self.format:
@@ -88,7 +93,9 @@ class EvaluateSettings(SavedRunSettings):
 class PlotSettings(Settings):
     positional = "runs"
 
-    runs: tuple[str, ...] = setting((), "Run directories, or folders of them. Needs no --runs=.")
+    runs: tuple[str, ...] = setting(
+        (), "Run directories, or folders of them, which may also be given bare."
+    )
     metric: str = setting("mean_return", "A column of eval.csv or of progress.csv.")
     x: Literal["step", "seconds"] = setting("step", "The horizontal axis.")
     out: str | None = setting(None, "A .png or .svg file. Without it, only the table is printed.")
@@ -105,8 +112,8 @@ class PlotSettings(Settings):
 class SweepSettings(Settings):
     positional = "flags"
 
-    app: str | None = setting(
-        None, "The app that trains, such as ppo.", tidy=lambda x: x and x.lower().replace("-", "_")
+    app: str | None = tidied(
+        setting(None, "The app that trains, such as ppo."), lambda x: x.lower().replace("-", "_")
     )
     seeds: tuple[int, ...] = setting(
         (0, 1, 2), "Each point of the grid is run with each.", at_least=0

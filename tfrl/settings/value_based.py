@@ -177,6 +177,14 @@ class RainbowSettings(ValueSettings):
     def weight_noise(self) -> float:
         return self.noisy_sigma if self.noisy else 0.0
 
+    def idle(self) -> dict[str, str]:
+        idle = super().idle()
+        if not self.noisy:
+            idle["noisy_sigma"] = "without noisy"
+        if self.distributional:
+            return idle | {"huber_delta": "on a loss over atoms"}
+        return idle | dict.fromkeys(("atoms", "v_min", "v_max"), "without distributional")
+
     def check(self) -> None:
         super().check()
         if self.v_min >= self.v_max:
@@ -240,6 +248,10 @@ class ImaginedDQNSettings(ValueSettings):
     @property
     def horizons(self) -> tuple[int, ...]:
         return (self.n_step, 1)  # the models learn single steps
+
+    def idle(self) -> dict[str, str]:
+        names = ("model_steps", "model_learning_rate") if self.model_from else ()
+        return super().idle() | dict.fromkeys(names, "with model_from")
 
     def check(self) -> None:
         super().check()

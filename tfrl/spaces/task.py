@@ -32,22 +32,25 @@ class Task:
         return self.env.frame_stack or 1
 
     def as_json(self) -> dict[str, Any]:
+        where = {"environment": self.env.as_json(), "family": self.family}
+        if self.roster:
+            return {"agents": self.roster.as_json(), **where}
         return {
             "observation_space": space_to_json(self.observation_space),
             "action_space": space_to_json(self.action_space),
-            "environment": self.env.as_json(),
-            "family": self.family,
-            **({"agents": self.roster.as_json()} if self.roster else {}),
+            **where,
         }
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> Self:
+        where = EnvSettings.picked_from(description["environment"]), description["family"]
+        if "agents" in description:
+            roster = Roster.from_json(description["agents"])
+            return cls(roster.observation_space, roster.action_space, *where, roster)
         return cls(
             space_from_json(description["observation_space"]),
             space_from_json(description["action_space"]),
-            EnvSettings.picked_from(description["environment"]),
-            description["family"],
-            Roster.from_json(description["agents"]) if "agents" in description else None,
+            *where,
         )
 
     def check_suits(self, kind: type[AgentSettings]) -> None:

@@ -17,7 +17,7 @@ STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGT
 _SECONDS_TO_CLOSE = 5
 
 
-class WorkerGroup(SeededGroup):
+class ProcessGroup(SeededGroup):
     """Gymnasium's `AsyncVectorEnv` will not do: its workers die of the terminal's Ctrl-C before
     the run can save them, and it cannot step one copy alone, as resuming must."""
 

@@ -1,0 +1,51 @@
+"""A setting that will not do what it seems to gets a warning, and no other does."""
+
+import warnings
+
+import gymnasium as gym
+import pytest
+
+import tfrl
+from tests.support import tiny, train
+from tests.toys import Match
+from tfrl.errors import TfrlWarning
+from tfrl.run.advice import advise
+
+
+def advice(agent, copies=1):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        advise(agent, copies)
+    return [str(each.message) for each in caught]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "idle"),
+    [
+        (tfrl.DQN, {"n_goals": 2, "priority_alpha": 0.1}, ["priority_alpha", "n_goals"]),
+        (tfrl.DQN, {"sampler": "prioritized", "priority_alpha": 0.1}, []),
+        (tfrl.DQN, {"updates_per_call": 2, "updates_per_step": 3}, ["updates_per_step"]),
+        (tfrl.DQN, {"convolutions": "2:2:2", "mixed_precision": True}, ["convolutions"]),
+        (tfrl.DQN, {"preset": "classic", "updates_per_call": 2}, []),
+        (tfrl.Rainbow, {"distributional": False, "atoms": 3}, ["atoms"]),
+        (tfrl.Rainbow, {"preset": "classic", "mixed_precision": True}, ["mixed_precision"]),
+        (tfrl.PPO, {"distribution": "beta"}, ["distribution"]),
+        (tfrl.DAgger, {"gamma": 0.5}, ["gamma"]),
+    ],
+)
+def test_a_setting_with_no_effect(kind, settings, idle):
+    said = advice(kind(Match(True), hidden=(2,), **settings))
+    assert [each.partition(" has no effect ")[0] for each in said] == idle
+
+
+def test_a_preset_that_expects_more_copies():
+    env = gym.make("CartPole-v1")
+    (said,) = advice(agent := tfrl.A2C(env), copies=2)
+    assert "Give that many, or rollout_steps=64." in said  # 8 copies of 16 steps
+    assert advice(agent, copies=8) == advice(tfrl.A2C(env, rollout_steps=64), copies=2) == []
+
+
+def test_a_second_run_after_the_learning_rate_has_fallen():
+    train(agent := tiny(Match(), tfrl.PPO), Match(), 20)
+    with pytest.warns(TfrlWarning, match="finished falling at step 20"):
+        train(agent, Match(), 20)

@@ -1,0 +1,39 @@
+"""Warns, as a run starts, of settings that will not do what the user is likely to expect."""
+
+from tfrl.agents.base import Agent
+from tfrl.errors import warn
+from tfrl.networks.precision import hidden_products
+from tfrl.spaces.actions import ContinuousActions
+
+
+def advise(agent: Agent, copies: int) -> None:
+    settings = agent.settings
+    presets = settings.with_presets(agent.task.family, {"preset": settings.preset})
+    usual = settings.defaults() | presets
+    for name, when in (settings.idle() | _idle_in_task(agent)).items():
+        if name in settings.names() and getattr(settings, name) != usual[name]:
+            warn(f"{name} has no effect {when}.")
+    turns, meant_for = presets.get("rollout_steps"), presets.get("num_envs", copies)
+    if turns and turns == getattr(settings, "rollout_steps", None) and copies < meant_for:
+        warn(
+            f"The preset's rollout_steps={turns} is meant for {meant_for} copies of the "
+            f"environment, not {copies}. Give that many, or "
+            f"rollout_steps={turns * meant_for // copies}."
+        )
+    if settings.learning_rate_decay and 0 < agent.horizon <= agent.steps:
+        warn(
+            f"The learning rate finished falling at step {agent.horizon:,}, the end of this "
+            "agent's first run, and stays low. To train in parts, give learning_rate_decay=0."
+        )
+
+
+def _idle_in_task(agent: Agent) -> dict[str, str]:
+    players = agent.players.values()
+    idle: dict[str, str] = {}
+    if not any(isinstance(each.actions, ContinuousActions) for each in players):
+        idle |= dict.fromkeys(("distribution", "initial_std"), "on discrete actions")
+    if not any(each.layout.has_image for each in players):
+        idle["convolutions"] = "without an image in the observation"
+    if not any(hidden_products(each.layers) for each in players):
+        idle["mixed_precision"] = "without a plain Dense or Conv2D hidden layer"
+    return idle
