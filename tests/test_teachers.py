@@ -214,7 +214,7 @@ def test_what_a_planner_cannot_restore_is_refused_at_the_start(tmp_path):
     for env, cause in (
         (Counter(discrete=True), "the environment Counter. Give it, or a wrapper .* clone_state"),
         (tfrl.make_env("ALE/Pong-v5"), "sticky actions"),
-        (gym.make("Hopper-v5"), "the environment Hopper"),
+        (gym.make("Blackjack-v1"), "the environment Blackjack"),
         (gym.wrappers.RecordEpisodeStatistics(Match(True)), "the wrapper RecordEpisodeStatistics"),
         (gym.wrappers.NormalizeObservation(Match(True)), "the same actions led to other steps"),
         (Forgetful(99, discrete=True), "the same actions led to other steps"),
