@@ -45,7 +45,9 @@ def test_a_preset_that_expects_more_copies():
     assert advice(agent, copies=8) == advice(tfrl.A2C(env, rollout_steps=64), copies=2) == []
 
 
-def test_a_second_run_after_the_learning_rate_has_fallen():
-    train(agent := tiny(Match(), tfrl.PPO), Match(), 20)
+def test_a_second_run_after_the_learning_rate_has_fallen(tmp_path):
+    train(agent := tiny(Match(), tfrl.PPO), Match(), 20, tmp_path)
     with pytest.warns(TfrlWarning, match="finished falling at step 20"):
-        train(agent, Match(), 20)
+        train(agent, Match(), 1)
+    with pytest.warns(TfrlWarning, match="finished falling at step 20"):
+        train(tiny(Match(), tfrl.PPO), Match(), 21, tmp_path, resume=True)

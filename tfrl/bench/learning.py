@@ -11,7 +11,7 @@ import numpy as np
 
 import tfrl
 from tfrl.bench.processes import answer, started
-from tfrl.bench.trainers import PEERS, our_class, peer_class, peer_policy, train_forever
+from tfrl.bench.trainers import PEERS, our_class, peer_class, peer_noise, peer_policy, train
 from tfrl.bench.wrappers import Examiner, wrapped
 from tfrl.envs.making import make_env
 from tfrl.settings.benchmarks import LearningBenchSettings
@@ -43,11 +43,14 @@ def seconds_to_goal(curve: list[Mark], settings: LearningBenchSettings) -> float
 
 
 def median_seconds(curves: list[list[Mark]], settings: LearningBenchSettings) -> float:
-    return statistics.median(seconds_to_goal(curve, settings) for curve in curves)
+    return statistics.median_low(seconds_to_goal(curve, settings) for curve in curves)
 
 
 def _is_over(mark: Mark, settings: LearningBenchSettings) -> bool:
-    return mark["mean_return"] >= settings.goal or mark["seconds"] >= settings.max_seconds
+    is_last = mark["steps"] + settings.eval_every >= settings.steps
+    return (
+        is_last or mark["mean_return"] >= settings.goal or mark["seconds"] >= settings.max_seconds
+    )
 
 
 def _train(
@@ -69,8 +72,12 @@ def _train(
     env, exam = make_env(settings.env), make_env(settings.env)
     env = wrapped(env, Examiner, pipe, launched, settings.eval_every, mean_return)
     if library in PEERS:
-        agent = peer_class(library, settings.app)(peer_policy(env), env, seed=seed, device="cpu")
-        train_forever(agent)
+        kind = peer_class(library, settings.app)
+        noise = (
+            {"action_noise": peer_noise(env, settings.peer_noise)} if settings.peer_noise else {}
+        )
+        agent = kind(peer_policy(env), env, seed=seed, device="cpu", **noise)
+        train(agent, settings.steps)
     else:
         agent = our_class(settings.app, env)(env, seed=seed)
-        train_forever(agent, [env], scratch)
+        train(agent, settings.steps, [env], scratch)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import multiprocessing
+import multiprocessing.connection
 import os
 import socket
 import tempfile
@@ -10,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from tfrl.errors import TrainingError
+from tfrl.errors import TfrlWarning, TrainingError
 
 Work = Callable[[Any, str], None]
 """Is given its end of a pipe, and an empty folder."""
@@ -36,9 +37,11 @@ def started(work: Work, variables: Mapping[str, str]) -> Iterator[Any]:
             process.join()
 
 
-def answer(library: str, pipe: Any) -> dict[str, float]:
+def answer(library: str, *pipes: Any) -> dict[str, float]:
+    """The next message from any of an entrant's processes."""
+    first: Any = multiprocessing.connection.wait(pipes)[0]
     try:
-        message = pipe.recv()
+        message = first.recv()
     except EOFError:
         message = "its process died"
     if isinstance(message, str):
@@ -59,6 +62,7 @@ def loopback_cluster(workers: int) -> list[str]:
 
 def _reporting_errors(work: Work, pipe: Any, scratch: str) -> None:
     warnings.simplefilter("ignore")
+    warnings.simplefilter("default", TfrlWarning)
     try:
         work(pipe, scratch)
     except Exception as error:

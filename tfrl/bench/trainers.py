@@ -1,6 +1,7 @@
 """An algorithm in each library, with the same networks, batch, schedule and exploration."""
 
 import importlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -71,9 +72,19 @@ def our_class(app: str, env: gym.Env) -> Any:
 
 
 def peer_class(library: str, app: str) -> Any:
+    """For a process of its own, in which TensorFlow then seems not to be installed."""
+    # Both would import it if they found it, which costs them seconds and memory.
+    sys.modules["tensorflow"] = None  # type: ignore[assignment]
     if library == "sbx":
         _let_sbx_import()
     return getattr(importlib.import_module(PEERS[library]), app.upper())
+
+
+def peer_noise(env: gym.Env, deviation: float) -> Any:
+    from stable_baselines3.common.noise import NormalActionNoise
+
+    zeros = np.zeros(env.action_space.shape or ())
+    return NormalActionNoise(zeros, zeros + deviation)
 
 
 def peer_policy(env: gym.Env) -> str:
@@ -107,7 +118,8 @@ def our_agent(
 
 
 def peer(library: str, envs: list[gym.Env], settings: TrainBenchSettings, capacity: int) -> Any:
-    from stable_baselines3.common.noise import NormalActionNoise
+    kind = peer_class(library, settings.app)
+
     from stable_baselines3.common.vec_env import DummyVecEnv
 
     network: dict[str, Any] = {"net_arch": list(settings.hidden)}
@@ -131,12 +143,12 @@ def peer(library: str, envs: list[gym.Env], settings: TrainBenchSettings, capaci
             "target_update_interval": _TARGET_EVERY * steps // settings.updates,
         }
     else:
-        own["tau"], zeros = _TAU, np.zeros(envs[0].action_space.shape or ())
+        own["tau"] = _TAU
         if settings.app != "sac":
-            own["action_noise"] = NormalActionNoise(zeros, zeros + _NOISE)
+            own["action_noise"] = peer_noise(envs[0], _NOISE)
         if library == "sbx":
             own["qf_learning_rate"] = _SHARED["learning_rate"]
-    return peer_class(library, settings.app)(
+    return kind(
         policy,
         DummyVecEnv([lambda env=env: env for env in envs]),
         policy_kwargs=network,
@@ -147,12 +159,14 @@ def peer(library: str, envs: list[gym.Env], settings: TrainBenchSettings, capaci
     )
 
 
-def train_forever(agent: Any, envs: list[gym.Env] | None = None, scratch: str = "") -> None:
+def train(
+    agent: Any, steps: int = _ENDLESS, envs: list[gym.Env] | None = None, scratch: str = ""
+) -> None:
     if envs is None:
-        agent.learn(_ENDLESS)
+        agent.learn(steps)
     else:  # it writes its logs, as a user's run would, and the peers write none
         quiet = {"eval_episodes": 0, "checkpoint_every": 0, "progress": False}
-        tfrl.train(agent, envs, _ENDLESS, scratch, **quiet)  # type: ignore[arg-type]
+        tfrl.train(agent, envs, steps, scratch, **quiet)  # type: ignore[arg-type]
 
 
 def _let_sbx_import() -> None:

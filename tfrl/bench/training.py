@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tfrl.bench.arithmetic import operations_in_update, peak_operations
 from tfrl.bench.processes import answer, loopback_cluster, started
-from tfrl.bench.trainers import PEERS, our_agent, peer, train_forever, warmup_steps, workers_of
+from tfrl.bench.trainers import PEERS, our_agent, peer, train, warmup_steps, workers_of
 from tfrl.bench.wrappers import Slow, Stopwatch, wrapped
 from tfrl.envs.making import make_env
 from tfrl.settings.benchmarks import TrainBenchSettings
@@ -34,15 +34,15 @@ def measure(settings: TrainBenchSettings) -> list[dict[str, Any]]:
         for entrant in turns:  # one at a time, since their starts are timed
             launched = time.time()
             pipes[entrant] = cleanup.enter_context(_started(entrant, settings))
-            start = answer(entrant.library, pipes[entrant])
+            start = answer(entrant.library, *pipes[entrant])
             starts[entrant] = {
                 "seconds_to_first_step": start["first_step_at"] - launched,
                 "compile_seconds": start["compile_seconds"],
             }
         for _ in range(settings.rounds):
-            for entrant, pipe in pipes.items():
-                pipe.send(settings.seconds)
-                turns[entrant].append(answer(entrant.library, pipe))
+            for entrant, own in pipes.items():
+                own[0].send(settings.seconds)
+                turns[entrant].append(answer(entrant.library, *own))
 
     def median(entrant: Entrant, name: str = "steps_per_second") -> float:
         return statistics.median(turn[name] for turn in turns[entrant])
@@ -58,7 +58,7 @@ def measure(settings: TrainBenchSettings) -> list[dict[str, Any]]:
                 "rounds": [turn["steps_per_second"] for turn in turns[best]],
                 "by_threads": {entrant.threads: median(entrant) for entrant in tried},
                 **starts[best],
-                "peak_bytes": last["peak_bytes"],
+                "peak_bytes": last["peak_bytes"] * workers_of(best.library),
                 "share_of_peak": median(best, "share_of_peak") if "share_of_peak" in last else None,
             }
         )
@@ -66,19 +66,18 @@ def measure(settings: TrainBenchSettings) -> list[dict[str, Any]]:
 
 
 @contextlib.contextmanager
-def _started(entrant: Entrant, settings: TrainBenchSettings) -> Iterator[Any]:
-    """The pipe to its chief. Any other worker is held to the chief's pace by what they share."""
+def _started(entrant: Entrant, settings: TrainBenchSettings) -> Iterator[list[Any]]:
+    """A pipe to each worker. The first is timed, and what they share holds others to its pace."""
     threads = dict.fromkeys(_THREAD_VARIABLES if entrant.threads else (), str(entrant.threads))
     workers = workers_of(entrant.library)
     places = [{"TF_CONFIG": each} for each in loopback_cluster(workers)] if workers > 1 else [{}]
     with contextlib.ExitStack() as cleanup:
-        pipes = [
+        yield [
             cleanup.enter_context(
                 started(functools.partial(_train, entrant, settings, not index), threads | place)
             )
             for index, place in enumerate(places)
         ]
-        yield pipes[0]
 
 
 def _train(
@@ -93,11 +92,11 @@ def _train(
         timing = warmup_steps(settings), settings.train_every, copies
         envs[0] = wrapped(envs[0], Stopwatch, pipe, *timing, clock)
     if entrant.library in PEERS:
-        train_forever(peer(entrant.library, envs, settings, entrant.replay_capacity))
+        train(peer(entrant.library, envs, settings, entrant.replay_capacity))
     else:
         agent = our_agent(entrant.library, envs, settings, entrant.replay_capacity)
         clock.watch(agent)
-        train_forever(agent, envs, scratch)
+        train(agent, envs=envs, scratch=scratch)
 
 
 class _LearningClock:

@@ -17,7 +17,7 @@ def run(app: str, given: dict[str, Any]) -> None:
     curves = measure(settings, _show)
 
     def shown(seconds: float) -> str:
-        return f"{seconds:,.0f}" if math.isfinite(seconds) else f"over {settings.max_seconds:,g}"
+        return f"{seconds:,.0f}" if math.isfinite(seconds) else "missed"
 
     header = [f"seconds to {settings.goal:,g}", *(f"seed {n}" for n in settings.seeds), "median"]
     rows = [

@@ -20,7 +20,11 @@ def advise(agent: Agent, copies: int) -> None:
             f"environment, not {copies}. Give that many, or "
             f"rollout_steps={turns * meant_for // copies}."
         )
-    if settings.learning_rate_decay and 0 < agent.horizon <= agent.steps:
+
+
+def advise_on_going_on(agent: Agent) -> None:
+    """For an agent that has been restored, if it was to be, and has steps to take."""
+    if agent.settings.learning_rate_decay and agent.horizon <= agent.steps:
         warn(
             f"The learning rate finished falling at step {agent.horizon:,}, the end of this "
             "agent's first run, and stays low. To train in parts, give learning_rate_decay=0."

@@ -13,7 +13,7 @@ from tfrl.envs.inspecting import AnyEnv, members, task_of, twin_of
 from tfrl.envs.vector import as_group
 from tfrl.errors import ExportError, UsageError, warn
 from tfrl.files import PathLike
-from tfrl.run.advice import advise
+from tfrl.run.advice import advise, advise_on_going_on
 from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, locked, refuse_changes
 from tfrl.run.events import Callback, Evaluation
@@ -164,6 +164,8 @@ def _start_and_run(
 
 
 def _run(loop: Loop, agent: Agent, config: Mapping[str, Any]) -> Evaluation | None:
+    if loop.collector.step < config["steps"]:
+        advise_on_going_on(agent)
     result = loop.run(config)
     if agent.metrics and not agent.latest:
         causes = [name for name in _WHEN_TO_LEARN if name in agent.settings.names()]

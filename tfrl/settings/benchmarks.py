@@ -64,7 +64,8 @@ class TrainBenchSettings(BenchSettings):
     env: str = setting("HalfCheetah-v4", "A Gymnasium id.")
     libraries: tuple[Library, ...] = setting(
         ("tfrl", "tfrl_graph", "tfrl_eager", "sb3", "sbx"),
-        "What to time. The first is compared with the rest.",
+        "What to time. The first is compared with the rest. tfrl_two_workers opens two ports that "
+        "have no authentication, as distribute does.",
     )
     hidden: tuple[int, ...] = setting((256, 256), "Units in each hidden layer.", at_least=1)
     batch_size: int = setting(256, "Rows in an update.", at_least=1)
@@ -111,12 +112,20 @@ class LearningBenchSettings(Settings):
     )
     seeds: tuple[int, ...] = setting((0, 1, 2), "A run of each library for each.", at_least=0)
     goal: float = setting(4_000.0, "The mean return at which a run ends.")
-    max_seconds: float = setting(600.0, "A run that is short of the goal ends here.", above=0)
+    steps: int = setting(200_000, "The most steps in a run, which its schedules span.", at_least=1)
+    max_seconds: float = setting(600.0, "The most seconds in a run.", above=0)
+    peer_noise: float = setting(
+        0.0, "ddpg and td3: exploration noise for the peers, who by default have none.", at_least=0
+    )
     eval_every: int = setting(2_500, "Steps between evaluations, which are not timed.", at_least=1)
     eval_episodes: int = setting(5, "Episodes in an evaluation.", at_least=1)
 
     def check(self) -> None:
         _check_lists(self)
+        if self.steps <= self.eval_every:
+            raise UsageError("steps must be above eval_every.")
+        if self.peer_noise and self.app not in ("ddpg", "td3"):
+            raise UsageError(f"peer_noise is for ddpg and td3, not {self.app}.")
 
 
 @dataclass(frozen=True)
