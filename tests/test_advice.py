@@ -9,7 +9,7 @@ import tfrl
 from tests.support import tiny, train
 from tests.toys import Match
 from tfrl.errors import TfrlWarning
-from tfrl.run.advice import advise
+from tfrl.run.advice import advise, advise_on_export
 
 
 def advice(agent, copies=1):
@@ -51,3 +51,18 @@ def test_a_second_run_after_the_learning_rate_has_fallen(tmp_path):
         train(agent, Match(), 1)
     with pytest.warns(TfrlWarning, match="finished falling at step 20"):
         train(tiny(Match(), tfrl.PPO), Match(), 21, tmp_path, resume=True)
+
+
+def test_an_export_that_is_far_below_the_best_policy(recwarn):
+    for best, last in [(100, 80), (-100, -120), (100, 70), (-100, -130)]:
+        advise_on_export(best, last, "my run")
+    said = [str(each.message) for each in recwarn]
+    assert [each.split("scored ")[1].split(". ")[0] for each in said] == ["70.0", "-130.0"]
+    assert said[0].endswith("tfrl export --run_dir='my run' --checkpoint=best")
+
+
+def test_an_export_that_a_longer_run_leaves_behind(tmp_path):
+    train(tiny(Match()), Match(), 1, tmp_path)
+    (tmp_path / "export").mkdir()
+    with pytest.warns(TfrlWarning, match="may hold an earlier policy"):
+        train(tiny(Match()), Match(), 2, tmp_path, resume=True)

@@ -150,3 +150,19 @@ def test_the_twin_of_a_native_vector_environment_is_the_same_task():
     twin = twin_of(gym.make_vec("CartPole-v1", 2, max_episode_steps=20, sutton_barto_reward=True))
     twin.reset(seed=0)
     assert (twin.spec.max_episode_steps, twin.step(0)[1]) == (20, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("mistyped:Own-v0", r"NameError: .*mistyped\.py, line 2\)"),
+        ("mistyped.py:Own-v0", "without its .py, as in mistyped"),
+        ("Inv-v0", "If it is your own, write --env=module:Id"),
+        ("json:Own-v0", "json must call gym.register"),
+    ],
+)
+def test_a_newcomers_mistake_is_named(name, cause, tmp_path, monkeypatch):
+    (tmp_path / "mistyped.py").write_text("import gymnasium as gym\ngmy.register()\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(tfrl.UsageError, match=cause):
+        tfrl.make_env(name)

@@ -34,8 +34,8 @@ def test_runs_are_grouped_by_what_differs(tmp_path, capsys):
     main("plot", [str(sweep), other, str(sweep / "a"), f"--out={tmp_path}/out.SVG"])
     assert capsys.readouterr().out.splitlines()[2:] == [
         "| dqn, sampler=uniform | 2 | 20 | 4 | 2 to 6 | 2; 6 | 2.5 |",
-        "| dqn, sampler=$a\\|b$ | 1 | 20 | 5 | 5 to 5 | 5 | 2.0 |",
-        "| rainbow, sampler=uniform | 1 | 10 | 9 | 9 to 9 | 9 | 1.0 |",
+        "| dqn, sampler=$a\\|b$ | 1 | 20 | 5 |  | 5 | 2.0 |",
+        "| rainbow, sampler=uniform | 1 | 10 | 9 |  | 9 | 1.0 |",
     ]
     assert "sampler=$a|b$ (n=1)" in (tmp_path / "out.SVG").read_text()
 
@@ -45,6 +45,11 @@ def test_a_metric_is_found_in_any_letter_case(tmp_path):
     (tmp_path / "a" / "eval.csv").write_text("step,return_Alice,seconds\n1,7,1\n")
     for metric in ("return_Alice", "RETURN_alice"):
         assert compare([run], metric, "step")[0].middle.tolist() == [7]
+
+
+def test_a_seed_that_is_there_twice_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="the same seed"):
+        compare([write_run(tmp_path / name, [1], seed=0) for name in "ab"], "mean_return", "step")
 
 
 def test_runs_meet_on_one_axis(tmp_path):

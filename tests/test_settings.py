@@ -56,6 +56,7 @@ def test_accepted(flag, value):
         ("--train_every=often", "a whole number or episode"),
         ("--env_kwargs={g: 1}", "not valid JSON"),
         ("--env_kwargs=[1]", "a JSON object"),
+        ("--lr=1", "Did you mean --learning_rate"),
         ("--learning-rate=1", "Did you mean --learning_rate"),
         ("Pendulum-v1", "Write a flag as --name=value"),
         ("--flagfile=missing", "Cannot read the flag file"),

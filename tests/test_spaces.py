@@ -142,3 +142,8 @@ def test_input_names():
     assert [leaf.name for leaf in layout.leaves] == names
     with pytest.raises(tfrl.UsageError, match="differ by more than letter case"):
         ObservationLayout(spaces.Dict(x=UNIT, X=UNIT))
+
+
+def test_acting_on_all_that_reset_returns():
+    with pytest.raises(tfrl.UsageError, match="Give the first alone"):
+        tiny().act((np.zeros(2), {}))

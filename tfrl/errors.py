@@ -5,6 +5,16 @@ import importlib.util
 import warnings
 from collections.abc import Iterable
 
+# What other libraries call our settings.
+_ELSEWHERE = {
+    "lr": "learning_rate",
+    "buffer_size": "replay_capacity",
+    "learning_starts": "warmup_steps",
+    "total_timesteps": "steps",
+    "ent_coef": "entropy_bonus",
+    "net_arch": "hidden",
+}
+
 
 class Error(Exception):
     """The base of every error whose message is written for the user."""
@@ -44,7 +54,7 @@ def warn(message: str) -> None:
 def suggestion(word: str, options: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest option, or nothing if none is near."""
     by_lower_case = {option.lower(): option for option in options}
-    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    nearest = difflib.get_close_matches(_ELSEWHERE.get(word, word).lower(), by_lower_case, n=1)
     return f" Did you mean {prefix}{by_lower_case[nearest[0]]}?" if nearest else ""
 
 

@@ -39,7 +39,10 @@ def parse_flags(kinds: Sequence[type[Settings]], arguments: Sequence[str]) -> di
     if leftovers and listed:
         values[listed].parse(leftovers)
     elif leftovers:
-        raise UsageError(f"Unexpected argument {leftovers[0]!r}. Write a flag as --name=value.")
+        raise UsageError(
+            f"Unexpected argument {leftovers[0]!r}. Write a flag as --name=value. "
+            "--help lists them."
+        )
     try:
         return {n: parse(f, values[n].value) for n, f in fields.items() if values[n].present}
     except UsageError as error:

@@ -48,7 +48,7 @@ def _row(curve: Curve) -> list[str]:
         str(len(curve.runs)),
         f"{curve.x[-1]:,.0f}",
         _number(curve.middle[-1]),
-        f"{_number(curve.low[-1])} to {_number(curve.high[-1])}",
+        f"{_number(curve.low[-1])} to {_number(curve.high[-1])}" if len(curve.runs) > 1 else "",
         "; ".join(map(_number, curve.runs[:, -1])),
         f"{curve.seconds / 60:.1f}",
     ]

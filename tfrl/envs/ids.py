@@ -64,8 +64,8 @@ def _hint(module: str, wanted: str) -> str:
     task = f"mpe2.{wanted.rpartition('/')[2]}"
     if "simple" in wanted.lower() and (hint := suggestion(task, _particle_tasks())):
         return hint
-    own = f" {module} registers no such id." if module else " For one of your own, write module:Id."
-    return suggestion(wanted, gym.registry) or own
+    own = f"{module} must call gym.register for it" if module else "write --env=module:Id"
+    return f"{suggestion(wanted, gym.registry)} If it is your own, {own}."
 
 
 def _particle_tasks() -> list[str]:

@@ -3,7 +3,10 @@
 import contextlib
 import importlib
 import importlib.util
+import os
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +23,8 @@ def search_working_directory() -> None:
 
 
 def import_module(module: str) -> ModuleType:
+    if module.lower().endswith(".py"):
+        raise UsageError(f"Name a module without its .py, as in {module[:-3]}.")
     search_working_directory()
     with explained(f"Cannot import {module}"):
         return importlib.import_module(module)
@@ -37,5 +42,17 @@ def explained(doing: str) -> Iterator[None]:
         raise UsageError(f"{doing}: {error}") from error
     except Exception as error:  # the user's own code may raise anything
         is_old = getattr(error, "name", "") == "gym" or "Gym is incompatible" in str(error)
-        reason = OLD_GYM if is_old else f"{type(error).__name__}: {error}"
+        reason = OLD_GYM if is_old else f"{type(error).__name__}: {error}{_place(error)}"
         raise UsageError(f"{doing}: {reason}") from error
+
+
+def _place(error: Exception) -> str:
+    """The last line of the user's own code that it came through."""
+    libraries = (
+        "<",
+        *map(sysconfig.get_path, ("stdlib", "purelib")),
+        f"{Path(__file__).parent.parent}{os.sep}",
+    )
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""

@@ -5,9 +5,9 @@ import re
 from tfrl.errors import UsageError
 
 OLD_GYM = (
-    "This environment is written for the old gym package. tfrl needs Gymnasium's interface: import "
-    "gymnasium as gym, return (observation, info) from reset(*, seed, options), and return "
-    "(observation, reward, terminated, truncated, info) from step."
+    "reset(*, seed, options) must return (observation, info), and step must return (observation, "
+    "reward, terminated, truncated, info). If this environment is for the old gym package, change "
+    "those and import gymnasium as gym."
 )
 _SIGNS = re.compile(
     r"expected 5, got 4|reset\(\) got an unexpected keyword argument '(seed|options)'"

@@ -1,9 +1,14 @@
-"""Warns, as a run starts, of settings that will not do what the user is likely to expect."""
+"""Warnings of what a run does that the user is unlikely to expect."""
+
+import shlex
+from pathlib import Path
 
 from tfrl.agents.base import Agent
 from tfrl.errors import warn
 from tfrl.networks.precision import hidden_products
 from tfrl.spaces.actions import ContinuousActions
+
+_NOTABLE_FALL = 0.25
 
 
 def advise(agent: Agent, copies: int) -> None:
@@ -28,6 +33,15 @@ def advise_on_going_on(agent: Agent) -> None:
         warn(
             f"The learning rate finished falling at step {agent.horizon:,}, the end of this "
             "agent's first run, and stays low. To train in parts, give learning_rate_decay=0."
+        )
+
+
+def advise_on_export(best: float | None, last: float, run_dir: Path) -> None:
+    if best is not None and best - last > _NOTABLE_FALL * abs(best):
+        warn(
+            f"The export is of the last policy, which scored {last:,.1f}. For the best, which "
+            f"scored {best:,.1f}: "
+            f"tfrl export --run_dir={shlex.quote(str(run_dir))} --checkpoint=best"
         )
 
 

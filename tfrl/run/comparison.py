@@ -25,6 +25,7 @@ class Run(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     seconds: float
+    seed: Any
 
 
 class Curve(NamedTuple):
@@ -43,7 +44,8 @@ def compare(paths: Sequence[str], metric: str, x: str) -> list[Curve]:
     found = {run.resolve(): run for path in paths for run in _runs_in(as_path(path))}
     runs = [run for folder in found.values() if (run := _read(folder, metric, x))]
     if not runs:
-        raise UsageError(f"No run has logged {metric} yet.")
+        other = " For training episodes, use --metric=return." * (metric == "mean_return")
+        raise UsageError(f"No run has logged {metric} yet.{other}")
     names = _telling_names(runs)
     groups: dict[str, list[Run]] = {}
     for run in runs:
@@ -80,7 +82,7 @@ def _read(path: Path, metric: str, x: str) -> Run | None:
                 values = np.array([[row[x], row[metric], row["seconds"]] for row in rows], float)
             except (KeyError, TypeError, ValueError) as error:
                 raise StorageError(f"A CSV file in {path} is damaged: {error!r}.") from None
-            return Run(settings, values[:, 0], values[:, 1], values[-1, 2])
+            return Run(settings, values[:, 0], values[:, 1], values[-1, 2], given.get("seed"))
     warn(
         f"{path} has not logged {metric}, and is left out.{suggestion(metric, columns - {metric})}"
     )
@@ -112,6 +114,8 @@ def _label(run: Run, names: Sequence[str]) -> str:
 
 
 def _curve(label: str, runs: Sequence[Run]) -> Curve:
+    if len({run.seed for run in runs}) < len(runs):
+        warn(f"Some runs of {label} have the same seed, so its interval is too narrow.")
     last = min(run.x[-1] for run in runs)
     first = min(last, max(run.x[0] for run in runs))
     x = np.unique(np.concatenate([run.x for run in runs]).clip(first, last))

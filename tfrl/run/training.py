@@ -13,7 +13,7 @@ from tfrl.envs.inspecting import AnyEnv, members, task_of, twin_of
 from tfrl.envs.vector import as_group
 from tfrl.errors import ExportError, UsageError, warn
 from tfrl.files import PathLike
-from tfrl.run.advice import advise, advise_on_going_on
+from tfrl.run.advice import advise, advise_on_export, advise_on_going_on
 from tfrl.run.checkpoints import KEPT
 from tfrl.run.directory import RunDirectory, locked, refuse_changes
 from tfrl.run.events import Callback, Evaluation
@@ -76,7 +76,10 @@ def train(
             try:
                 eval_env = cleanup.enter_context(twin_of(env))
             except UsageError as error:
-                warn(f"There will be no evaluation: give eval_env, because {error}.")
+                warn(
+                    f"There will be no evaluation unless you give eval_env. Another env "
+                    f" cannot be made from the first, because {error}."
+                )
         envs = as_group(env)
         # A saved env keeps its module:Id spelling. The checkpoint sees to it that it is the same.
         made = EnvSettings.picked_from(saved) if saved else given_env
@@ -160,6 +163,10 @@ def _start_and_run(
                     f"{error} The run itself is finished and saved in {directory.path}, and the "
                     "export app or tfrl.export can write another format of it."
                 ) from error
+            if result:
+                advise_on_export(loop.best_return, result.mean_return, directory.path)
+        elif directory.export.exists():
+            warn(f"{directory.export} was not written again, so it may hold an earlier policy.")
     return result
 
 

@@ -139,6 +139,8 @@ def actions_for(space: spaces.Space[Any], kind: str, app: str) -> Actions:
     way_out = (
         f" For that, use {'multi_ppo' if app.startswith('multi') else others}." if others else ""
     )
+    if isinstance(space, spaces.Box) and not is_continuous:
+        way_out = " Declare whole numbers as Discrete or MultiDiscrete."
     raise UsageError(
         f"{app} needs {needs[kind]}, and this environment's action space is {space}.{way_out}"
     )

@@ -99,6 +99,13 @@ class ObservationLayout:
 
     def split_one_or_batch(self, observation: Any) -> tuple[Leaves, bool]:
         """A batch, and whether `observation` was one already."""
+        is_pair = isinstance(observation, tuple) and len(observation) == 2
+        if (
+            is_pair
+            and isinstance(observation[1], dict)
+            and not isinstance(self._space, spaces.Tuple)
+        ):
+            raise UsageError("This is the (observation, info) of a reset. Give the first alone.")
         first = self.leaves[0]
         shape = first.pick(observation).shape
         if len(shape) == len(first.shape) + 1:
