@@ -51,8 +51,10 @@ class SAC(OffPolicyAgent):
         return SquashedGaussian.sample_on_host(outputs, self.generator)
 
     def update(self, batch: Batch) -> tf.Tensor:
-        learnt, given = tf.exp(self.log_temperature.value), self.settings.temperature
-        temperature = learnt if self.settings.learn_temperature else tf.constant(given)
+        if self.settings.learn_temperature:
+            temperature = tf.exp(self.log_temperature.value)
+        else:  # init_from may have brought another run's
+            temperature = tf.constant(self.settings.temperature)
 
         action, log_prob = SquashedGaussian(self.actor(batch.next_obs)).sample(self.random.seed())
         next_value = self.critic.lowest_value(batch.next_obs, action, target=True)

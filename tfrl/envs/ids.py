@@ -1,7 +1,6 @@
 """From a name as the user typed it to a Gymnasium id, or a team's module."""
 
 import contextlib
-import importlib
 import importlib.util
 import io
 import pkgutil

@@ -77,8 +77,8 @@ def train(
                 eval_env = cleanup.enter_context(twin_of(env))
             except UsageError as error:
                 warn(
-                    f"There will be no evaluation unless you give eval_env. Another env "
-                    f" cannot be made from the first, because {error}."
+                    "There will be no evaluation unless you give eval_env. Another env "
+                    f"cannot be made from the first, because {error}."
                 )
         envs = as_group(env)
         # A saved env keeps its module:Id spelling. The checkpoint sees to it that it is the same.
