@@ -53,7 +53,9 @@ def over_config(
             "--distribute=none."
         )
     if own := config.get("factories"):
-        warn(f"The run of {path} had its own {' and '.join(own)}, which --config cannot carry over.")
+        warn(
+            f"The run of {path} had its own {' and '.join(own)}, which --config cannot carry over."
+        )
     # The file has every setting, so a preset that went under it would change nothing.
     if "preset" in given:
         return saved | kind.with_presets(None, given)
