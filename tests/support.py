@@ -99,6 +99,16 @@ def weights(network):
     return np.concatenate([weight.ravel() for weight in network.get_weights()])
 
 
+def slow(*case):
+    return pytest.param(*case, marks=pytest.mark.slow)
+
+
+def slow_for(cases, *costly):
+    """The cases of one argument, with the costly ones marked as slow."""
+    assert set(costly) <= set(cases)
+    return [slow(case) if case in costly else case for case in cases]
+
+
 def pairs_then_all(options, allowed=lambda case: True):
     """Every allowed combination. Enough to cover each pair of values run always, the rest slow."""
     cases = [dict(zip(options, each, strict=True)) for each in itertools.product(*options.values())]

@@ -15,6 +15,7 @@ from tests.support import (
     command,
     rows,
     run,
+    slow,
     user_environment,
 )
 from tfrl.cli.main import APPS, main
@@ -112,7 +113,7 @@ def test_a_checkpoint_holds_what_compile_came_to(pendulum):
     assert tfrl.load(pendulum[0]).settings.compile == "xla"
 
 
-@pytest.mark.parametrize("tool", [["export", "--out=quiet"], ["evaluate", "--episodes=1"]])
+@pytest.mark.parametrize("tool", [["export", "--out=quiet"], slow(["evaluate", "--episodes=1"])])
 def test_the_tools_are_quiet(tool, pendulum, tmp_path):
     # TensorFlow announces oneDNN, which on some processors is on unasked.
     arguments = ["env", "TF_ENABLE_ONEDNN_OPTS=1", *command(*tool, f"--run_dir={pendulum[0]}")]
@@ -168,6 +169,7 @@ def test_a_module_that_a_run_names_is_imported_only_when_it_is_given_again(capsy
     main("export", ["--run_dir=run"])
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(tmp_path):
     ours, theirs = pty.openpty()
     flags = ["--env=Pendulum-v1", "--steps=200", "--noexport", "--eval_episodes=0"]
@@ -178,6 +180,7 @@ def test_a_terminal_gets_a_bar(tmp_path):
     assert all(part in last for part in ("steps/s", "left", "return -"))
 
 
+@pytest.mark.slow
 def test_workers_do_not_load_tensorflow(tmp_path):
     flags = [OWN, '--env_kwargs={"fault": "tensorflow", "at": 2}', "--vector=async"]
     assert "is loaded: False" in run(command("ddpg", *flags), tmp_path, check=False).stderr

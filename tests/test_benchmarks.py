@@ -40,6 +40,7 @@ def test_the_peers_return_what_tfrl_returns(name):
         assert cpprb_draw(case, steps)()["next_obs"].shape == ours.next_obs.shape
 
 
+@pytest.mark.slow
 def test_bench_replay(tmp_path):
     flags = [
         "--workloads=pong,priorities",
@@ -66,6 +67,7 @@ def test_bench_replay(tmp_path):
     assert (tmp_path / "F.PNG").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_bench_train(tmp_path):
     flags = [
         "--libraries=tfrl,tfrl_graph",

@@ -22,6 +22,8 @@ from tests.support import (
     players,
     rows,
     run,
+    slow,
+    slow_for,
     tiny,
     train,
     weights,
@@ -32,10 +34,11 @@ from tfrl.core.parts import parts_of
 from tfrl.run.warm_start import warm_start
 
 STEPS = 160
-every_agent = pytest.mark.parametrize("app", ONLINE)
+EXPERIMENTS = ("meta_rainbow", "imagined_dqn")  # which take longest to trace
+every_agent = pytest.mark.parametrize("app", slow_for(ONLINE, *EXPERIMENTS))
 REPLAYING = [app for app, entry in AGENTS.items() if "sampler" in entry.settings.names()]
 every_replaying_learner = pytest.mark.parametrize(
-    "app", [app for app in REPLAYING if not AGENTS[app].settings.is_team]
+    "app", slow_for([app for app in REPLAYING if not AGENTS[app].settings.is_team], *EXPERIMENTS)
 )
 
 
@@ -96,7 +99,9 @@ def trained(tmp_path_factory):
     return of
 
 
-@every_agent
+@pytest.mark.parametrize(
+    "app", slow_for(ONLINE, *EXPERIMENTS, "td3", "sac", "xqc", "td7", "rainbow", "multi_ppo")
+)
 def test_it_learns_from_a_reward_three_steps_away(app):
     """With one-step targets, only bootstrapping brings the reward back to the first action."""
     names = AGENTS[app].settings.names()
@@ -251,8 +256,7 @@ STYLES = {
 }
 QUICK = [
     ("ddpg", "buckets", "future", "episodic"),
-    ("td3", "prioritized", None, "xla"),
-    ("meta_rainbow", "prioritized", "future", "stacked"),
+    ("dqn", "prioritized", "future", "xla"),
     ("ppo", "prioritized", None, "stacked"),
 ]
 
@@ -297,11 +301,12 @@ def test_a_resumed_run_equals_one_that_was_never_stopped(case, tmp_path):
     assert int(learner(whole).updates) >= (35 if app in REPLAYING else 2)
 
 
-def test_every_export_equals_its_agent_without_tfrl(trained, tmp_path):
+@pytest.mark.parametrize("apps", [[x for x in ONLINE if x not in EXPERIMENTS], slow(EXPERIMENTS)])
+def test_every_export_equals_its_agent_without_tfrl(apps, trained, tmp_path):
     observations = np.random.default_rng(0).uniform(-1, 1, (20, 2)).tolist()
     exported = {
         str(folder / "export" / name): player
-        for agent, _, folder, *_ in map(trained, ONLINE)
+        for agent, _, folder, *_ in map(trained, apps)
         for name, player in players(agent).items()
     }
     (tmp_path / "asked.json").write_text(json.dumps([[each, observations] for each in exported]))

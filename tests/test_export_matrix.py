@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import tfrl
-from tests.support import ONLINE, ROOT, pairs_then_all, players, run, tiny
+from tests.support import ONLINE, ROOT, pairs_then_all, players, run, slow, tiny
 from tests.toy_team import Together
 from tests.toys import Spaces
 from tfrl.algorithms.catalog import AGENTS
@@ -96,8 +96,10 @@ def check(cases, folder):
                 assert error.max() <= 1e-4, (case, name)
 
 
-def test_in_pairs(tmp_path):
-    check([x.values[0] for x in pairs_then_all(OPTIONS, is_allowed) if not x.marks], tmp_path)
+@pytest.mark.parametrize("apps", [["ppo"], slow(ONLINE)])
+def test_in_pairs(apps, tmp_path):
+    cases = pairs_then_all({**OPTIONS, "app": apps}, is_allowed)
+    check([case.values[0] for case in cases if not case.marks], tmp_path)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 from keras import layers, ops
 
 import tfrl
-from tests.support import tiny, train
+from tests.support import slow, tiny, train
 from tfrl.algorithms.continuous.settings import DDPGSettings
 from tfrl.networks.dueling import Dueling
 from tfrl.policies import layer_formulas
@@ -194,7 +194,7 @@ def test_a_normalization_may_be_adapted_after_the_policy_is_built():
         (layers.Dense(4, tanh, name="mine"), "Dense"),
         (layers.Dense(4, dtype="float64", name="mine"), "Dense"),
         (with_lora, "Dense"),
-        (quantized, "Dense"),
+        slow(quantized, "Dense"),
         (layers.Conv2D(4, 3, groups=2, name="mine"), "Conv2D"),
         (as_sequence(layers.Conv1D(2, 3, padding="causal", name="mine")), "Conv1D"),
         (layers.Flatten("channels_first", name="mine"), "Flatten"),
@@ -287,7 +287,7 @@ def test_an_agent_acts_as_its_keras_model_whatever_its_weights(actor, on_host):
     np.testing.assert_allclose(agent.act(OBSERVATIONS), agent.actor(OBSERVATIONS), atol=1e-5)
 
 
-@pytest.mark.parametrize("actor", [None, regularised])
+@pytest.mark.parametrize("actor", [slow(None), regularised])
 def test_acting_follows_learning(actor):
     agent = tiny(actor=actor)
     train(agent, gym.make("Match-v0"), 40)

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from keras import layers
 
 import tfrl
-from tests.support import differences, flat_state, run, tiny, train
+from tests.support import differences, flat_state, run, slow, tiny, train
 from tests.toys import Spaces
 from tfrl.networks.building import convolves
 from tfrl.networks.precision import hidden_products
@@ -55,10 +55,6 @@ def kept(factory):
     """A factory, and the list of what it has made."""
     made = []
     return lambda *given: made.append(factory(*given)) or made[-1], made
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 import tfrl
-from tests.support import ONLINE, tiny, train
+from tests.support import ONLINE, slow_for, tiny, train
 from tests.toy_tasks import Legal
 from tfrl.algorithms.catalog import AGENTS
 from tfrl.base.errors import TfrlWarning, TrainingError, UsageError
@@ -28,7 +28,7 @@ def masked(kind=tfrl.DQN, env=None, **settings):
     return tiny(env or Legal(), kind, action_mask=True, **settings)
 
 
-@pytest.mark.parametrize("app", MASKED)
+@pytest.mark.parametrize("app", slow_for(MASKED, "meta_rainbow"))
 def test_no_illegal_action_at_any_time(app):
     expert = {"expert": lambda obs: 2 + obs["action_mask"].argmax()} if app == "dagger" else {}
     source = "observation" if expert else ("info", "method")[len(app) % 2]

@@ -10,7 +10,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tfrl
-from tests.support import differences, flat_state, tiny, train
+from tests.support import differences, flat_state, slow, tiny, train
 from tests.toy_tasks import Recall, Workshop
 from tfrl.algorithms.catalog import AGENTS
 from tfrl.base.errors import UsageError
@@ -38,7 +38,7 @@ def whole_state(agent):
     [
         ("ppo", "lstm"),
         ("dqn", "gru"),
-        ("td3", "gru"),
+        slow("td3", "gru"),
         *(
             pytest.param(app, "lstm", marks=pytest.mark.slow)
             for app in [
@@ -134,18 +134,14 @@ def team():
     return tfrl.make_env("tests.toy_team", {"discrete": True, "one_seed": False})
 
 
-def slow(*case):
-    return pytest.param(*case, marks=pytest.mark.slow)
-
-
 @pytest.mark.parametrize(
     ("kind", "make", "settings"),
     [
         (tfrl.PPO, Workshop, {"action_mask": True}),
-        (tfrl.A2C, Recall, {"shared_trunk": True, "recurrent": "gru"}),
+        slow(tfrl.A2C, Recall, {"shared_trunk": True, "recurrent": "gru"}),
         (tfrl.Rainbow, lambda: [Recall(), Recall(length=5)], {"overlap": True}),
-        (tfrl.MultiPPO, team, {"central_critic": True, "shared_weights": True}),
-        (tfrl.DDPG, lambda: goals(frame_stack=2), {"hindsight": "future", "noise": "ou"}),
+        slow(tfrl.MultiPPO, team, {"central_critic": True, "shared_weights": True}),
+        slow(tfrl.DDPG, lambda: goals(frame_stack=2), {"hindsight": "future", "noise": "ou"}),
         slow(tfrl.PQN, Recall, {"mixed_precision": True}),
         slow(tfrl.SAC, Recall, {"sampler": "buckets", "n_step": 3, "compile": "xla"}),
         slow(tfrl.MetaRainbow, Recall, {}),

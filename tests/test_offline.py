@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfrl
-from tests.support import TINY_FLAGS, differences, flat_state, rows, tiny, train, weights
+from tests.support import TINY_FLAGS, differences, flat_state, rows, slow, tiny, train, weights
 from tests.toy_tasks import Legal
 from tfrl.algorithms.catalog import AGENTS
 from tfrl.algorithms.offline.fitted_q import estimate
@@ -44,7 +44,7 @@ def swings(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("kind", "discrete"), [(tfrl.IQL, False), (tfrl.IQL, True), (tfrl.TD3BC, False)]
+    ("kind", "discrete"), [(tfrl.IQL, False), slow(tfrl.IQL, True), slow(tfrl.TD3BC, False)]
 )
 def test_it_does_better_than_random_data(kind, discrete, tmp_path):
     data = two_steps(tmp_path, discrete)
@@ -75,7 +75,7 @@ def test_the_weights_of_iql_do_not_depend_on_the_scale_of_rewards(swings):
         assert found == pytest.approx([1 / math.e, 1, math.e, 100], rel=1e-5)
 
 
-@pytest.mark.parametrize("app", ["bc", "iql", "td3_bc"])
+@pytest.mark.parametrize("app", ["bc", "iql", slow("td3_bc")])
 def test_a_run_resumes_exactly_and_ends_with_an_export(app, swings, tmp_path, capsys):
     flags = [f"--data={swings}", f"--run_dir={tmp_path}", "--resume", "--checkpoint_every=25"]
     flags += ["--env=Pendulum-v1", "--eval_every=20", "--eval_episodes=1", "--updates=40", *SMALL]
@@ -145,7 +145,7 @@ REPLAYING = [
 @pytest.mark.parametrize(
     "app",
     [
-        pytest.param(app, marks=[] if app in ("xqc", "replay_ac") else [pytest.mark.slow])
+        pytest.param(app, marks=[] if app == "replay_ac" else [pytest.mark.slow])
         for app in REPLAYING
         if "multi" not in app
     ],
@@ -164,7 +164,9 @@ def test_an_agent_with_data_resumes_exactly(app, tmp_path):
     assert differences(whole, session()) == []
 
 
-@pytest.mark.parametrize(("offline", "online"), [("iql", "sac"), ("td3_bc", "td3"), ("bc", "ddpg")])
+@pytest.mark.parametrize(
+    ("offline", "online"), [("iql", "sac"), slow("td3_bc", "td3"), ("bc", "ddpg")]
+)
 def test_an_offline_run_goes_on_online(offline, online, swings, tmp_path):
     first, second = (f"--run_dir={tmp_path / name}" for name in "ab")
     main(offline, [f"--data={swings}", "--updates=3", "--noexport", first, *SMALL])

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfrl
 from tests.by_hand import linear
-from tests.support import differences, flat_state, rows, tiny, train
+from tests.support import differences, flat_state, rows, slow, tiny, train
 from tests.toy_team import parallel_env
 from tests.toys import Match, Spaces
 from tfrl.core.parts import parts_of
@@ -35,7 +35,7 @@ def test_the_actor_lags_by_exactly_one_call(overlap, lag):
 
 @pytest.mark.parametrize(
     "kind",
-    [tfrl.TD3, tfrl.MultiDQN, pytest.param(tfrl.MetaRainbow, marks=pytest.mark.slow)],
+    [tfrl.TD3, slow(tfrl.MultiDQN), slow(tfrl.MetaRainbow)],
 )
 def test_an_overlapped_run_resumes_bit_for_bit_and_evaluating_changes_nothing(kind, tmp_path):
     def session(**options):

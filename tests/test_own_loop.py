@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tfrl
-from tests.support import differences, flat_state, run, tiny, train
+from tests.support import differences, flat_state, run, slow_for, tiny, train
 from tests.toy_team import counters, parallel_env
 from tests.toys import Counter, Goals, Lives, Match
 from tfrl.base.errors import TfrlWarning
@@ -63,7 +63,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_for(CASES, "rainbow", "multi_dqn"))
 def test_a_loop_of_ones_own_equals_train_also_across_a_save(name, tmp_path):
     kind, make, settings = CASES[name]
     train(trained := quick(make(), kind, schedule_steps=45, **settings), make(), 45)

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import tfrl
 from tests.by_hand import linear
-from tests.support import differences, flat_state, tiny, train
+from tests.support import differences, flat_state, slow, tiny, train
 from tests.toy_team import Together, parallel_env
 from tests.toys import UNIT, Match, Spaces
 
@@ -64,7 +64,7 @@ def test_discrete_values(kind):
     assert agent.value([FIRST, SECOND]) == pytest.approx([150, 100], rel=0.02)
 
 
-@pytest.mark.parametrize("shared_trunk", [False, True])
+@pytest.mark.parametrize("shared_trunk", [False, slow(True)])
 def test_an_on_policy_value_undoes_the_scaling_of_rewards(shared_trunk):
     own = {"rollout_steps": 200, "epochs": 5, "shared_trunk": shared_trunk, "tau": 1}
     agent = trained(tfrl.PPO, TwoSteps(True), 4000, **own)

@@ -24,6 +24,7 @@ from tests.support import (
     flat_state,
     rows,
     run,
+    slow,
     tiny,
     train,
     user_environment,
@@ -109,9 +110,12 @@ def stop_and_resume(app, flags, signals, folder):
     return cut_saves
 
 
-def test_a_run_that_is_killed_and_resumed_ends_as_one_that_was_not(tmp_path):
-    flags = [*KILLED["ddpg"], "--steps=5000", "--num_envs=2", "--vector=async", "--compile=graph"]
-    stop_and_resume("ddpg", flags, [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], tmp_path)
+@pytest.mark.parametrize(
+    "signals", [[signal.SIGKILL], slow([signal.SIGKILL, signal.SIGINT, signal.SIGTERM])]
+)
+def test_a_run_that_is_killed_and_resumed_ends_as_one_that_was_not(signals, tmp_path):
+    flags = [*KILLED["ddpg"], "--num_envs=2", "--vector=async", "--compile=graph"]
+    stop_and_resume("ddpg", [*flags, f"--steps={2000 * len(signals)}"], signals, tmp_path)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tfrl
-from tests.support import tiny, train
+from tests.support import slow_for, tiny, train
 from tests.toys import UNIT, Spaces
 from tfrl.algorithms.continuous.noise import Noise
 from tfrl.algorithms.continuous.settings import DDPGSettings
@@ -49,7 +49,7 @@ OBSERVATIONS = {
 }
 
 
-@pytest.mark.parametrize("name", OBSERVATIONS)
+@pytest.mark.parametrize("name", slow_for(OBSERVATIONS, "scalar", "discrete", "image"))
 def test_training_and_loading(name, tmp_path):
     env = Spaces(OBSERVATIONS[name], spaces.Box(-2, 3, (2, 2), np.float64))
     agent = tiny(env, normalize_obs=True)

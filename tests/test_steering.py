@@ -9,7 +9,7 @@ import pytest
 
 import tfrl
 from tests.by_hand import RATE, linear
-from tests.support import differences, flat_state, tiny, train, weights
+from tests.support import differences, flat_state, slow, tiny, train, weights
 from tests.test_on_policy import RAW, rows_of
 from tests.toy_team import parallel_env
 from tests.toys import UNIT, Match, Spaces
@@ -62,7 +62,7 @@ def test_exploration_follows_its_schedules():
         (tfrl.PPO, {"clip_range": 0.01, "entropy_bonus": 0.5, "learning_rate": 0.01}),
         (tfrl.DQN, {"tau": 0.3}),
         (tfrl.ReplayActorCritic, {"tau": 0.3, "entropy_bonus": 2, "epsilon": 0.5}),
-        (tfrl.MultiPPO, {"entropy_bonus": 0.5}),
+        slow(tfrl.MultiPPO, {"entropy_bonus": 0.5}),
     ],
 )
 def test_an_adjusted_setting_acts_as_one_that_was_given(kind, values):

@@ -106,6 +106,7 @@ def test_a_mixed_team_trains_resumes_evaluates_and_exports(tmp_path, capsys):
         assert result[name] == pytest.approx(float(last[name]), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_agents_that_differ_and_join_late_resume_exactly_and_export(tmp_path):
     def session(**options):
         other = Spaces(spaces.Dict(x=UNIT, y=spaces.Discrete(2)), spaces.MultiBinary(2))

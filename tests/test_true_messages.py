@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 import tfrl
-from tests.support import TINY_FLAGS, tiny, train, weights
+from tests.support import TINY_FLAGS, slow, tiny, train, weights
 from tests.toys import Faulty, Match, Spaces
 from tfrl.base.errors import TfrlWarning
 from tfrl.base.run_directory import locked
@@ -118,7 +118,7 @@ def test_an_optimizer_that_scales_its_loss_takes_the_same_steps(scaled):
     np.testing.assert_allclose(trained(scaled), trained(lambda: keras.optimizers.SGD(0.1)), 1e-5)
 
 
-@pytest.mark.parametrize("kind", [tfrl.Rainbow, tfrl.PPO])
+@pytest.mark.parametrize("kind", [slow(tfrl.Rainbow), tfrl.PPO])
 def test_a_learning_call_holds_no_int32_variable_and_a_deleted_agent_is_freed(kind):
     """A GPU keeps int32 variables on the host, where XLA cannot reach them."""
     env = Spaces(gym.spaces.Discrete(3, dtype=np.int32), gym.spaces.Discrete(2))

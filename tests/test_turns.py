@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tfrl
-from tests.support import differences, flat_state, members, rows, tiny, train
+from tests.support import differences, flat_state, members, rows, slow, tiny, train
 from tests.toy_tasks import Relay
 from tfrl.base.errors import UsageError
 from tfrl.cli.main import main
@@ -100,9 +100,7 @@ def test_an_opponent_is_an_earlier_policy_and_teaches_nothing():
     assert len(parts_of(agent).experience.store) < 95 - taken.count(1) + 1
 
 
-@pytest.mark.parametrize(
-    "kind", [tfrl.MultiPPO, pytest.param(tfrl.MultiDQN, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("kind", [slow(tfrl.MultiPPO), tfrl.MultiDQN])
 def test_self_play_resumes_exactly(kind, tmp_path):
     settings = {"opponent_pool": 2, "opponent_every": 20, "shared_weights": True}
     settings |= {"recurrent": "gru", "recurrent_size": 4, "normalize_obs": True}

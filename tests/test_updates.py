@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tfrl
 from tests.by_hand import RATE, linear, one_row, with_sgd
-from tests.support import differences, flat_state, tiny, train, weights
+from tests.support import differences, flat_state, slow, tiny, train, weights
 from tests.toys import Match, Spaces
 from tfrl.algorithms.continuous.squashed_gaussian import SquashedGaussian
 from tfrl.core.parts import parts_of
@@ -161,7 +161,7 @@ def test_rewards_on_the_host_give_the_same_updates_in_a_block_or_one_by_one():
     assert differences(flat_state(together), flat_state(apart)) == []
 
 
-@pytest.mark.parametrize("kind", [tfrl.SAC, tfrl.Rainbow, tfrl.PPO])
+@pytest.mark.parametrize("kind", [slow(tfrl.SAC), slow(tfrl.Rainbow), tfrl.PPO])
 def test_bfloat16_only_rounds_and_stays_out_of_the_export(kind, tmp_path):
     def change(mixed):
         env = Match(discrete=kind is tfrl.Rainbow)

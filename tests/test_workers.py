@@ -104,14 +104,8 @@ def test_a_killed_worker_stops_the_other_and_resuming_loses_nothing(tmp_path):
     assert rows(stopped / "progress.csv") == rows(tmp_path / "whole" / "progress.csv")
 
 
-@pytest.mark.parametrize(
-    "app",
-    [
-        pytest.param(app, marks=() if app == "ppo" else pytest.mark.slow)
-        for app, entry in AGENTS.items()
-        if entry.settings.distributes
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("app", [app for app, x in AGENTS.items() if x.settings.distributes])
 def test_two_workers_end_with_the_same_weights(app, tmp_path):
     kind = AGENTS[app].settings
     small = [
