@@ -9,7 +9,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import tfrl
-from tests.support import command, differences, flat_state, rows, run, tiny, train
+from tests.support import command, differences, flat_state, rows, run, slow, tiny, train
 from tests.toys import Lives
 from tfrl.cli.main import main
 from tfrl.core.parts import parts_of
@@ -157,8 +157,8 @@ def test_a_video_holds_the_first_game(breakout, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("app", "own"),
     [
-        pytest.param("imagined_dqn", "--model_steps=60", marks=pytest.mark.slow),
-        pytest.param("meta_rainbow", "--meta_steps=16", marks=pytest.mark.slow),
+        slow("imagined_dqn", "--model_steps=60"),
+        slow("meta_rainbow", "--meta_steps=16"),
     ],
 )
 def test_a_command_on_images_resumes_exactly(app, own, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces
 
 import tfrl
-from tests.support import run, tiny, train
+from tests.support import run, slow, tiny, train
 from tests.toys import Spaces
 from tfrl.cli.main import main
 from tfrl.deploy.exported import ExportedPolicy
@@ -37,10 +37,7 @@ def by_hand(agent, rows):
     [
         (EVERYTHING, "int8"),
         ("a b é温:;#", "float32"),
-        *(
-            pytest.param(name, "float16", marks=pytest.mark.slow)
-            for name in ("[1]", "a\\b", "*", "not utf-8 \udcff", "gs://a")
-        ),
+        *(slow(name, "float16") for name in ("[1]", "a\\b", "*", "not utf-8 \udcff", "gs://a")),
     ],
 )
 def test_any_folder_holds_an_export(agent, name, precision, tmp_path, monkeypatch, capsys):

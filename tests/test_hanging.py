@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from tests.support import user_environment
+from tests.support import slow, user_environment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It hangs in the C library.")
 
@@ -69,8 +69,8 @@ def ends(process):
     ("vector", "how"),
     [
         ("sync", "python"),
-        pytest.param("sync", "CDLL", marks=pytest.mark.slow),
-        pytest.param("async", "PyDLL", marks=pytest.mark.slow),
+        slow("sync", "CDLL"),
+        slow("async", "PyDLL"),
     ],
 )
 def test_a_second_sigterm_ends_the_run(vector, how, tmp_path):

@@ -40,7 +40,7 @@ def whole_state(agent):
         ("dqn", "gru"),
         slow("td3", "gru"),
         *(
-            pytest.param(app, "lstm", marks=pytest.mark.slow)
+            slow(app, "lstm")
             for app in [
                 "a2c",
                 "pqn",

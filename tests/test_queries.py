@@ -47,7 +47,7 @@ def trained(kind, env, steps, **settings):
     return agent
 
 
-@pytest.mark.parametrize("kind", [tfrl.DDPG, pytest.param(tfrl.SAC, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", [tfrl.DDPG, slow(tfrl.SAC)])
 def test_continuous_values_are_in_the_environments_units(kind):
     agent = trained(kind, TwoSteps(), 2000, epsilon=0.5, warmup_steps=100, temperature=0.1)
     assert agent.value([FIRST, SECOND]) == pytest.approx([150, 100], rel=0.05)
@@ -56,7 +56,7 @@ def test_continuous_values_are_in_the_environments_units(kind):
     assert agent.q_values(FIRST, [100]) == pytest.approx(q[1])
 
 
-@pytest.mark.parametrize("kind", [tfrl.DQN, pytest.param(tfrl.QRDQN, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", [tfrl.DQN, slow(tfrl.QRDQN)])
 def test_discrete_values(kind):
     agent = trained(kind, TwoSteps(True), 2000, huber_delta=100, max_grad_norm=None)
     assert agent.q_values(FIRST) == pytest.approx([130, 150], rel=0.02)

@@ -13,7 +13,7 @@ from gymnasium.vector import SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers.vector import DictInfoToList
 
 import tfrl
-from tests.support import TINY_FLAGS, tiny, train
+from tests.support import TINY_FLAGS, slow, tiny, train
 from tests.toys import Counter, Goals
 from tfrl.base.errors import TfrlWarning
 from tfrl.cli.environments import Environments
@@ -144,7 +144,7 @@ def test_an_environments_own_assertion_keeps_its_traceback():
     [
         ("BipedalWalker-v3", 100),
         ("LunarLanderContinuous-v3", 100),
-        pytest.param("CarRacing-v3", 40, marks=pytest.mark.slow),
+        slow("CarRacing-v3", 40),
     ],
 )
 def test_a_box2d_episode_depends_on_its_seed_alone(env_id, length):
