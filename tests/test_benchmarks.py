@@ -18,6 +18,7 @@ from tfrl.bench.learning import median_seconds
 from tfrl.bench.replay_peers import NumpyBuffer, cpprb_draw
 from tfrl.bench.settings import LearningBenchSettings
 from tfrl.bench.workloads import GAMMA, WORKLOADS, steps_for
+from tfrl.cli.flags import parse_flags
 from tfrl.deploy.settings import FILES
 
 HAS_CPPRB = sys.version_info < (3, 14)
@@ -99,6 +100,19 @@ def test_bench_learning(tmp_path):
     ((mark,),) = json.loads(printed.splitlines()[-1])["curves"]["tfrl"]
     assert mark["steps"] == 30
     assert printed.splitlines()[-2].split() == ["tfrl", *[f"{mark['seconds']:.0f}"] * 2]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        ["--libraries=tfrl,sbx:crossq"],
+        ["--libraries=[TFRL, SBX: CrossQ,]"],
+        ["--libraries=tfrl", "--libraries=sbx:crossq"],
+    ],
+)
+def test_bench_learning_takes_a_list_of_libraries(typed):
+    settings = LearningBenchSettings(**parse_flags([LearningBenchSettings], typed))
+    assert list(map(settings.entrant, settings.libraries)) == [("tfrl", "ddpg"), ("sbx", "crossq")]
 
 
 def test_a_run_that_misses_the_goal_counts_as_slower_than_any_other():

@@ -144,7 +144,7 @@ def inherited(parent: type[Settings], name: str, default: Any) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def tidied(field: Any, tidy: Callable[[str], str | None]) -> Any:
+def tidied(field: Any, tidy: Callable[[Any], Any]) -> Any:
     """A setting of text, which `tidy` gives its one spelling."""
     return _with(field, tidy=tidy)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tfrl.base.errors import UsageError
-from tfrl.base.settings import Settings, inherited, setting
+from tfrl.base.settings import Settings, inherited, setting, tidied
 
 Workload = Literal["pong", "cheetah", "sequences", "stacks", "n_step", "priorities"]
 Library = Literal[
@@ -23,6 +23,12 @@ Library = Literal[
 _SHARED = ("ddpg", "td3", "sac", "dqn", "ppo")
 _NEAREST = {"xqc": "sac", "td7": "td3", "pqn": "dqn"}
 _ALGORITHMS = {"tfrl": (*_SHARED, *_NEAREST), "sb3": _SHARED, "sbx": (*_SHARED, "crossq")}
+
+
+def _entrants(given: tuple[str, ...]) -> tuple[str, ...]:
+    """A flag of free text may be repeated, so its commas have not been split yet."""
+    items = ",".join(given).lower().replace(" ", "").strip("[]()").split(",")
+    return tuple(filter(None, items))
 
 
 def _check_lists(settings: Settings) -> None:
@@ -117,10 +123,13 @@ class LearningBenchSettings(Settings):
         TrainBenchSettings, "app", "ddpg"
     )
     env: str = inherited(TrainBenchSettings, "env", "HalfCheetah-v4")
-    libraries: tuple[str, ...] = setting(
-        ("tfrl", "sb3", "sbx"),
-        "What to time: tfrl, sb3 or sbx. Each runs the app, or its nearest, or else the algorithm "
-        "after a colon, as in sbx:crossq.",
+    libraries: tuple[str, ...] = tidied(
+        setting(
+            ("tfrl", "sb3", "sbx"),
+            "What to time: tfrl, sb3 or sbx. Each runs the app, or its nearest, or else the "
+            "algorithm after a colon, as in sbx:crossq.",
+        ),
+        _entrants,
     )
     peer_settings: Literal["zoo", "defaults"] = setting(
         "zoo", "The peers' settings: those of the RL Baselines3 Zoo, or the libraries' own."
@@ -137,7 +146,7 @@ class LearningBenchSettings(Settings):
 
     def entrant(self, name: str) -> tuple[str, str]:
         """The library and the algorithm of an item of `libraries`."""
-        library, _, algorithm = (part.strip() for part in name.lower().partition(":"))
+        library, _, algorithm = name.partition(":")
         return library, algorithm or (
             self.app if library == "tfrl" else _NEAREST.get(self.app, self.app)
         )
