@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import logging
+import os
 import resource
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +20,8 @@ from tfrl.bench.processes import answer, started
 from tfrl.bench.settings import OfflineBenchSettings
 
 _OBS, _ACTIONS, _EPISODE, _TRANSITIONS = 17, 6, 1000, 100_000
+_OBS_COLUMNS = [f"o{n}" for n in range(_OBS)]
+_ACTION_COLUMNS = [f"a{n}" for n in range(_ACTIONS)]
 
 
 def updates_a_second(settings: OfflineBenchSettings) -> dict[str, float]:
@@ -42,10 +46,22 @@ def updates_a_second(settings: OfflineBenchSettings) -> dict[str, float]:
     }
 
 
-def reading(rows: int) -> dict[str, float]:
-    """The `seconds` that a CSV takes to load, and the `bytes` by which the process grows."""
-    with started(functools.partial(_read, rows), {}) as pipe:
-        return answer("reading", pipe)
+def reading(settings: OfflineBenchSettings) -> dict[int, dict[str, float]]:
+    """For each size, the `seconds` that a CSV takes to load and the `bytes` that it takes up.
+
+    Each is the median of interleaved rounds, and each load has a new process.
+    """
+    loads: dict[int, list[dict[str, float]]] = {rows: [] for rows in settings.rows}
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {rows: _write_csv(Path(folder, f"{rows}.csv"), rows) for rows in loads}
+        for _ in range(settings.rounds):
+            for rows, path in paths.items():
+                with started(functools.partial(_read, path), {}) as pipe:
+                    loads[rows].append(answer("reading", pipe))
+    return {
+        rows: {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
+        for rows, rounds in loads.items()
+    }
 
 
 def _table(rows: int) -> np.ndarray:
@@ -107,15 +123,21 @@ def _theirs(
     return learn
 
 
-def _read(rows: int, pipe: Any, scratch: str) -> None:
-    obs, actions = [f"o{n}" for n in range(_OBS)], [f"a{n}" for n in range(_ACTIONS)]
+def _write_csv(path: Path, rows: int) -> Path:
     lines = [",".join(row) for row in _table(min(rows, _EPISODE)).astype(str)]
-    with (path := Path(scratch, "log.csv")).open("w") as file:
-        file.write(",".join(["episode", *obs, *actions, "reward"]) + "\n")
+    with path.open("w") as file:
+        file.write(",".join(["episode", *_OBS_COLUMNS, *_ACTION_COLUMNS, "reward"]) + "\n")
         for episode, first in enumerate(range(0, rows, _EPISODE)):
             file.write("".join(f"{episode},{line}\n" for line in lines[: rows - first]))
+        file.flush()
+        os.fsync(file)  # or the disk would still be busy with it while it is timed
+    return path
+
+
+def _read(path: Path, pipe: Any, _: str) -> None:
+    columns = {"obs_columns": _OBS_COLUMNS, "action_columns": _ACTION_COLUMNS}
     before, start = _peak_bytes(), time.perf_counter()
-    tfrl.Dataset.load(path, obs_columns=obs, action_columns=actions, episode_column="episode")
+    tfrl.Dataset.load(path, episode_column="episode", **columns)
     pipe.send({"seconds": time.perf_counter() - start, "bytes": _peak_bytes() - before})
 
 

@@ -16,7 +16,7 @@ def run(given: dict[str, Any]) -> None:
         raise UsageError("d3rlpy is not installed. See BUILD.md, or give --libraries=tfrl.")
     speeds = updates_a_second(settings)
     print(table(["IQL", "updates a second"], [[name, f"{x:,.0f}"] for name, x in speeds.items()]))
-    loads = {rows: reading(rows) for rows in settings.rows}
+    loads = reading(settings)
     lines = [[f"{n:,}", f"{x['seconds']:.1f}", format_size(x["bytes"])] for n, x in loads.items()]
     print(table(["rows of a CSV", "seconds", "memory"], lines))
     print(json.dumps({"settings": settings.as_json(), "updates_a_second": speeds, "csv": loads}))
