@@ -1,4 +1,4 @@
-"""How near an update comes to the speed at which the machine can multiply matrices."""
+"""How the rate of an update's arithmetic compares with that of a large matrix product."""
 
 import math
 import time
@@ -34,7 +34,7 @@ def operations_in_update(agent: Any) -> float:
 
 
 def peak_operations() -> float:
-    """A second's, in the best of five products of large float32 matrices."""
+    """A second's, in NumPy's best of five large float32 products. XLA's kernels can beat it."""
     matrix, seconds = np.ones((_SIDE, _SIDE), np.float32), []
     for _ in range(5):
         start = time.perf_counter()

@@ -35,7 +35,7 @@ def run(given: dict[str, Any]) -> None:
         "first step (s)",
         "compile (s)",
         "peak memory",
-        "of matmul peak",
+        "of NumPy's matmul",
     ]
     print(table(header, [_row(result) for result in results]))
     print(json.dumps({"settings": settings.as_json(), "results": results}))
